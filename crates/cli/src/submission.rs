@@ -153,7 +153,8 @@ fn request(needs: Needs) -> Result<Request, InputError> {
         demands.insert(Resource::Gpu, Demand { amount, memory, models });
     }
     let time = needs.time.map(|limit| limit.0.unwrap_or(Request::LONGEST));
-    Ok(Request { demands, time, label: needs.label.map(Into::into), protected: needs.no_reclaim })
+    let (label, protected) = (needs.label.map(Into::into), needs.no_reclaim);
+    Ok(Request { demands, time, label, protected, ..Request::default() })
 }
 
 /// Finds now, and not after a day in the queue, that the output has nowhere to go.

@@ -43,7 +43,7 @@ pub use policy::{
 };
 pub use queues::{PartUse, PastUse, QueueUse, UserUse};
 pub use reason::{Excess, Lack, QueueRefusal, Refusal, Shortage, Standing, Unsafe, Wait};
-pub use request::{Demand, Request};
+pub use request::{Demand, NodeCount, Request};
 pub use resource::{Resource, ResourceNameError};
 pub use scheduler::{Change, Effect, Holder, NodeUse, Scheduler, StockUse};
 pub use time::Time;

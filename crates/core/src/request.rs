@@ -1,6 +1,7 @@
 //! What one task needs.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,10 @@ use crate::{Amount, Amounts, Label, Resource};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Request {
+    /// On each of its nodes.
     pub demands: BTreeMap<Resource, Demand>,
+    #[serde(default, skip_serializing_if = "NodeCount::is_one")]
+    pub nodes: NodeCount,
     /// How long one attempt may run. `None` is unlimited.
     pub time: Option<Duration>,
     /// It runs only on nodes with this label.
@@ -19,6 +23,32 @@ pub struct Request {
     /// It is never reclaimed, and so starts only where it would be safe.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
+}
+
+/// On how many nodes a task runs. It starts on all of them or on none, and ends on all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeCount(NonZeroU32);
+
+impl NodeCount {
+    pub const ONE: Self = Self(NonZeroU32::MIN);
+
+    pub fn new(count: u32) -> Option<Self> {
+        NonZeroU32::new(count).map(Self)
+    }
+
+    pub fn get(self) -> u32 {
+        self.0.get()
+    }
+
+    pub fn is_one(&self) -> bool {
+        *self == Self::ONE
+    }
+}
+
+impl Default for NodeCount {
+    fn default() -> Self {
+        Self::ONE
+    }
 }
 
 /// A request's need for one resource.

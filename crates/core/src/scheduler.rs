@@ -105,9 +105,14 @@ impl Scheduler {
 
     /// Adds a node or replaces its description. Tasks that run there keep their grants.
     pub fn join(&mut self, id: NodeId, spec: NodeSpec, now: Time) {
-        self.drop_reclaims(|node, _| node == id);
-        self.nodes.insert(id, Node::new(spec));
-        // Its tasks get new serials, and have passed nobody by that.
+        self.join_all([(id, spec)], now);
+    }
+
+    /// Like [`join`](Self::join) for each, at the cost of one.
+    pub fn join_all(&mut self, nodes: impl IntoIterator<Item = (NodeId, NodeSpec)>, now: Time) {
+        self.drop_reclaims(|_, _| true);
+        self.nodes.extend(nodes.into_iter().map(|(id, spec)| (id, Node::new(spec))));
+        // Their tasks get new serials, and have passed nobody by that.
         self.blocked_since.clear();
         self.rebuild(now);
     }
