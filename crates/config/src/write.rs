@@ -73,6 +73,9 @@ fn scheduling(text: &mut Text, policy: &Policy) {
     if policy.half_life != usual.half_life {
         text.set("half_life", string(&exact_time(policy.half_life)));
     }
+    if policy.placement != usual.placement {
+        text.set("placement", string(policy.placement.name()));
+    }
 }
 
 fn rule(text: &mut Text, rule: &Rule) {

@@ -38,8 +38,8 @@ pub use outage::{DeviceId, Outage, OutageCause, Outsider};
 pub use outcome::{EndedAttempt, Exit, Loss, Outcome, StopCause};
 pub use policy::{
     Access, Cap, Cluster, Entitlement, Fault, InEffect, JobLimits, Label, LabelAccess, LabelSpec,
-    Order, Otherwise, PerResource, Policy, QueueNameError, QueuePath, QueueSpec, QueueState, Quota,
-    Remark, Rule, Share, Templates, User, UserCap,
+    Order, Otherwise, PerResource, Placement, Policy, QueueNameError, QueuePath, QueueSpec,
+    QueueState, Quota, Remark, Rule, Share, Templates, TypicalShapes, User, UserCap,
 };
 pub use queues::{PartUse, PastUse, QueueUse, UserUse};
 pub use reason::{Excess, Lack, QueueRefusal, Refusal, Shortage, Standing, Unsafe, Wait};

@@ -4,6 +4,7 @@ mod access;
 mod division;
 mod fault;
 mod path;
+mod placement;
 mod quota;
 mod rule;
 
@@ -18,6 +19,7 @@ pub(crate) use self::division::Basis;
 pub use self::division::{Cluster, Entitlement, InEffect, Remark};
 pub use self::fault::Fault;
 pub use self::path::{QueueNameError, QueuePath};
+pub use self::placement::{Placement, TypicalShapes};
 pub use self::quota::{Cap, PerResource, Quota, Share, UserCap};
 pub use self::rule::{Otherwise, Rule};
 use crate::Amounts;
@@ -38,6 +40,7 @@ pub struct Policy {
     pub labels: BTreeMap<Label, LabelSpec>,
     /// The time after which a user's past use counts half.
     pub half_life: Duration,
+    pub placement: Placement,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -151,6 +154,7 @@ impl Default for Policy {
             default: Some(default),
             labels: BTreeMap::new(),
             half_life: Duration::from_secs(24 * 3600),
+            placement: Placement::default(),
         }
     }
 }

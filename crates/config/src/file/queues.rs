@@ -11,7 +11,7 @@ mod tree;
 
 use std::collections::BTreeMap;
 
-use allot_core::{Fault, LabelSpec, Policy, QueuePath};
+use allot_core::{Fault, LabelSpec, Placement, Policy, QueuePath};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -28,6 +28,7 @@ use crate::YarnConfig;
 pub(super) struct Scheduling {
     default_queue: Option<Spanned<String>>,
     half_life: Option<Period>,
+    placement: Option<Spanned<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,9 +60,9 @@ struct Reader<'a> {
 }
 
 impl Written {
-    /// Labels do not count: YARN's files cannot say whether they are exclusive.
+    /// Labels and placement do not count: YARN's files cannot say what this file says of them.
     pub(super) fn is_empty(&self) -> bool {
-        matches!(self.scheduling, Scheduling { default_queue: None, half_life: None })
+        matches!(self.scheduling, Scheduling { default_queue: None, half_life: None, .. })
             && self.queues.is_empty()
             && self.rules.is_empty()
     }
@@ -85,6 +86,8 @@ impl Written {
             policy.labels.insert(label(&name)?, LabelSpec { exclusive });
         }
         policy.half_life = self.scheduling.half_life.map_or(policy.half_life, |time| time.0);
+        policy.placement =
+            self.scheduling.placement.as_ref().map(placement).transpose()?.unwrap_or_default();
 
         let Reader { mut offsets, relative, .. } = reader;
         let placed = |fault| (relative.get(&fault).copied().unwrap_or_default(), fault);
@@ -99,6 +102,17 @@ impl Written {
         }
         Ok((policy, offsets))
     }
+}
+
+fn placement(name: &Spanned<String>) -> Result<Placement, Mistake> {
+    let offered = [Placement::Pack, Placement::BestFit, Placement::Spread];
+    offered.into_iter().find(|placement| placement.name() == name.get_ref()).ok_or_else(|| {
+        let written = name.get_ref();
+        Mistake::at(
+            name,
+            format_args!(r#"{written:?} is no placement: write "pack", "best-fit" or "spread""#),
+        )
+    })
 }
 
 fn explain(Fault { queue, in_template, label, resource }: &Fault) -> String {

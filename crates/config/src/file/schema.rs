@@ -132,7 +132,7 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<(Config, Offsets), Mist
     let written = Written { queues: queue, rules: rule, labels: label, scheduling };
     if let Some(conf) = yarn.conf.filter(|_| !written.is_empty()) {
         let message = "with `conf`, YARN's files give the queues, so this file may have no \
-                       `queue`, `rule` or `scheduling`";
+                       `queue` or `rule`, and of `scheduling` only `placement`";
         return Err(Mistake::at(&conf, message));
     }
     let (policy, offsets) = written.policy(&config.yarn)?;

@@ -181,11 +181,13 @@ prop_compose! {
         default in of(select(vec!["default", "z"])),
         labels in btree_map(label(), any::<bool>().prop_map(|exclusive| LabelSpec { exclusive }), 0..3),
         half_life in time(),
+        placement in select(vec![Placement::Pack, Placement::BestFit, Placement::Spread]),
     ) -> Policy {
         root.children.extend(["default", "z"].map(QueueSpec::named));
         root.children.sort_by(|one, other| one.name.cmp(&other.name));
         mend(&mut root, 0);
-        Policy { root, rules, default: default.map(|name| name.parse().unwrap()), labels, half_life }
+        let default = default.map(|name| name.parse().unwrap());
+        Policy { root, rules, default, labels, half_life, placement }
     }
 }
 

@@ -61,6 +61,7 @@ impl Config {
             return Err(ConfigError::Yarn(import.findings));
         };
         policy.labels.append(&mut self.policy.labels);
+        policy.placement = self.policy.placement.clone();
         self.policy = policy;
         self.grace = import.grace.filter(|_| !self.yarn.keeps_grace).unwrap_or(self.grace);
         self.yarn.names.clone_from(&import.names);

@@ -44,6 +44,15 @@ fn default_is_implied_only_while_it_is_the_default_queue() {
 }
 
 #[test]
+fn placement_is_pack_unless_another_is_named() {
+    let placement = |name| policy(&format!("scheduling.placement = '{name}'")).placement;
+    assert_eq!(policy("").placement, Placement::Pack);
+    assert_eq!(placement("pack"), Placement::Pack);
+    assert_eq!(placement("best-fit"), Placement::BestFit);
+    assert_eq!(placement("spread"), Placement::Spread);
+}
+
+#[test]
 fn reads_every_kind_of_figure() {
     let policy = policy(
         r#"
@@ -126,6 +135,7 @@ fn a_mistake_is_named_with_its_place() {
             "6:12: the `default_time` of 2h is above the `max_time` of 1h",
         ),
         ("labels = []\ndefault_label = 'x'", "4:17: the `default_label` \"x\" is not among"),
+        ("[scheduling]\nplacement = 'fgd'", "4:13: \"fgd\" is no placement: write \"pack\", "),
         ("[scheduling]\ndefault_queue = 'b'", "4:17: there is no queue \"b\""),
         ("[[rule]]\nusers = ['ana']", "3:1: a rule has either a `queue` or `refuse"),
         ("[[rule]]\nqueue = 'b.a'", "4:9: there is no queue \"b.a\", but there is \"a\""),
