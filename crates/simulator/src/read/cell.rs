@@ -1,0 +1,164 @@
+//! One field of a row, and the kinds of value that it may hold.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use allot_config::units;
+use allot_core::{Amount, AmountError, Time};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+
+use super::table::{Column, Row};
+use super::{Problem, ReadError, Result};
+
+/// In seconds, and about three centuries. Sums of times then stay far from overflow.
+const LONGEST: u64 = 10_000_000_000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Cell<'a> {
+    row: Row<'a>,
+    column: Column,
+    /// All of the field, or a part that is being read.
+    text: &'a str,
+}
+
+impl<'a> Cell<'a> {
+    /// It is empty if the file or the row stops short of the column.
+    pub(super) fn new(row: Row<'a>, column: Column) -> Self {
+        let text = column.0.and_then(|position| row.fields.get(position)).unwrap_or_default();
+        Self { row, column, text }
+    }
+
+    pub(super) fn text(self) -> &'a str {
+        self.text
+    }
+
+    pub(super) fn part(self, text: &'a str) -> Self {
+        Self { text: text.trim(), ..self }
+    }
+
+    pub(super) fn given(self) -> Option<Self> {
+        (!self.text.is_empty()).then_some(self)
+    }
+
+    pub(super) fn if_given<T>(self, read: impl FnOnce(Self) -> Result<T>) -> Result<Option<T>> {
+        self.given().map(read).transpose()
+    }
+
+    pub(super) fn refuse(self, problem: impl Into<Problem>) -> ReadError {
+        let Some(position) = self.column.0 else { return self.row.refuse(problem.into()) };
+        ReadError::Cell {
+            path: self.row.header.path.to_owned(),
+            line: self.row.line,
+            column: position + 1,
+            name: self.row.header.names[position].escape_debug().to_string().into(),
+            text: Self::new(self.row, self.column).text.into(),
+            problem: problem.into(),
+        }
+    }
+
+    pub(super) fn expected(self, what: &'static str) -> ReadError {
+        self.refuse(Problem::Expected(what))
+    }
+
+    pub(super) fn name(self) -> Result<String> {
+        self.given().map(|cell| cell.text.to_owned()).ok_or_else(|| self.expected("a name"))
+    }
+
+    /// With a point for a decimal comma, and no commas between thousands.
+    fn number(self) -> Result<Cow<'a, str>> {
+        let Some((first, rest)) = self.text.split_once(',') else { return Ok(self.text.into()) };
+        let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+        let is_grouped = (1..=3).contains(&first.len())
+            && !first.starts_with('0')
+            && rest.split(',').all(|group| digits(group) == 3);
+        match (is_grouped, rest.contains([',', '.'])) {
+            (true, true) => Ok(self.text.replace(',', "").into()),
+            (true, false) => Err(self.refuse(Problem::Comma)),
+            (false, _) => Ok(self.text.replace(',', ".").into()),
+        }
+    }
+
+    /// A spreadsheet may have added `.0`.
+    pub(super) fn whole(self, most: u64) -> Result<u64> {
+        let text = self.number()?;
+        let (digits, fraction) = text.split_once('.').unwrap_or((&text, ""));
+        let is_whole = !digits.is_empty()
+            && digits.bytes().all(|byte| byte.is_ascii_digit())
+            && fraction.bytes().all(|byte| byte == b'0')
+            // Elsewhere, 1.000 is a thousand.
+            && fraction.len() != 3;
+        if !is_whole {
+            return Err(self.expected("a whole number, 0 or more"));
+        }
+        let number = digits.parse().ok().filter(|&number| number <= most);
+        number.ok_or_else(|| self.refuse(Problem::TooLarge(most)))
+    }
+
+    pub(super) fn amount(self) -> Result<Amount> {
+        self.number()?.parse().map_err(|error: AmountError| self.refuse(error))
+    }
+
+    /// In bytes. It needs a unit, unless it is 0.
+    pub(super) fn size(self) -> Result<u64> {
+        match self.number()? {
+            text if text.parse() == Ok(Amount::ZERO) => Ok(0),
+            text => units::parse_size(&text).map_err(|error| self.refuse(error)),
+        }
+    }
+
+    pub(super) fn seconds(self) -> Result<Duration> {
+        match self.number()?.parse::<Amount>() {
+            Ok(seconds) => self.bounded(Duration::from_millis(seconds.of(1000))),
+            Err(AmountError::TooSmall) => Ok(Duration::ZERO),
+            Err(AmountError::TooLarge) => Err(self.refuse(Problem::TooLarge(LONGEST))),
+            Err(_) => Err(self.expected("a number of seconds, 0 or more")),
+        }
+    }
+
+    /// Seconds, or a time with its unit.
+    pub(super) fn duration(self) -> Result<Duration> {
+        if !self.text.contains(|c: char| c.is_alphabetic() || c == ':') {
+            return self.seconds();
+        }
+        self.bounded(units::parse_time(&self.number()?).map_err(|error| self.refuse(error))?)
+    }
+
+    pub(super) fn bounded(self, time: Duration) -> Result<Duration> {
+        if time.as_secs() > LONGEST { Err(self.expected("less than 300 years")) } else { Ok(time) }
+    }
+
+    /// A date, or the time since any beginning. With no zone it is UTC, so that a trace reads the
+    /// same everywhere.
+    pub(super) fn moment(self) -> Result<Time> {
+        let expected = || self.expected("seconds, or a time such as 90m or 2025-03-01T09:30:00");
+        if self.text.get(4..5) != Some("-") {
+            return self.duration().map(|since| Time(0) + since).map_err(|_| expected());
+        }
+        let in_utc = |_| self.text.parse::<DateTime>().and_then(|at| Offset::UTC.to_timestamp(at));
+        let stamp = self.text.parse::<Timestamp>().or_else(in_utc).map_err(|_| expected())?;
+        stamp
+            .as_millisecond()
+            .try_into()
+            .map(Time)
+            .map_err(|_| self.refuse(Problem::Before("1970")))
+    }
+
+    /// The time from `earlier`, which is called `name`.
+    pub(super) fn since(self, earlier: Time, name: &'static str) -> Result<Duration> {
+        match self.moment()? {
+            end if end < earlier => Err(self.refuse(Problem::Before(name))),
+            end => Ok(end.since(earlier)),
+        }
+    }
+
+    /// Sorted, since any of them will do.
+    pub(super) fn models(self) -> Vec<String> {
+        let models = self.text.split(['|', ',']).map(str::trim).filter(|model| !model.is_empty());
+        let mut models: Vec<_> = models.map(str::to_owned).collect();
+        models.sort();
+        models.dedup();
+        models
+    }
+}

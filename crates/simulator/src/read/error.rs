@@ -1,0 +1,87 @@
+//! What is wrong with a file, and where.
+
+use std::io;
+use std::path::PathBuf;
+
+use allot_config::units::UnitError;
+use allot_core::{AmountError, ResourceNameError};
+
+use super::{Format, SACCT_COMMAND};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{}:{line}: {problem}", path.display())]
+    Line { path: PathBuf, line: u64, problem: Problem },
+    /// Columns count from 1. `name` is from the header.
+    #[error("{}:{line}:{column}: column {name} is {}: {problem}", path.display(), shown(text))]
+    Cell {
+        path: PathBuf,
+        line: u64,
+        column: usize,
+        name: Box<str>,
+        text: Box<str>,
+        problem: Problem,
+    },
+}
+
+fn shown(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        _ if text.is_empty() => "empty".to_owned(),
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    #[error(
+        "no header of a node list is here; expected columns such as name,count,cpus,memory,gpus, or \
+         openb's sn,cpu_milli,memory_mib,gpu,model"
+    )]
+    NotNodes,
+    #[error(
+        "no header of a trace is here; expected columns such as name,submitted,duration,gpus, or those \
+         of openb's pods, of ITP, or of sacct"
+    )]
+    NotTrace,
+    #[error("no header of the format {} is here; expected {}", .0.name(), .0.marks().join(" or "))]
+    NotFormat(Format),
+    #[error("the header has no column {0}")]
+    NoColumn(&'static str),
+    #[error(
+        "the header has no column {0}; this command gives all that is needed:\n  {SACCT_COMMAND}"
+    )]
+    NoSacctColumn(&'static str),
+    #[error("sacct has cut it short; this command does not:\n  {SACCT_COMMAND}")]
+    Truncated,
+    #[error("the header has the column {0} twice")]
+    ColumnTwice(String),
+    #[error("no row follows the header")]
+    NoRows,
+    #[error("the row has {found} fields, and the header only {expected}")]
+    TooManyFields { found: usize, expected: usize },
+    #[error("a quotation mark in this row is never closed")]
+    OpenQuote,
+    #[error("expected {0}")]
+    Expected(&'static str),
+    #[error("expected at most {0}")]
+    TooLarge(u64),
+    #[error("the comma may mark decimals or thousands; write the number with a point, or neither")]
+    Comma,
+    #[error("it is earlier than {0}")]
+    Before(&'static str),
+    #[error("an earlier row has a node called {0:?} too")]
+    NodeTwice(String),
+    #[error("a node list may have at most {nodes} nodes and {gpus} GPUs")]
+    TooManyNodes { nodes: u64, gpus: u64 },
+    #[error("a trace may have at most {0} tasks")]
+    TooManyTasks(u64),
+    #[error(transparent)]
+    Amount(#[from] AmountError),
+    #[error(transparent)]
+    Unit(#[from] UnitError),
+    #[error(transparent)]
+    Name(#[from] ResourceNameError),
+}

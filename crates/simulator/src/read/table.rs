@@ -1,0 +1,220 @@
+//! Rows under a header, whatever parts their fields.
+
+use std::ops::Range;
+use std::path::Path;
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+
+use super::{Cell, Problem, ReadError, Result, Source};
+
+/// A title or a shell's prompt may stand above the header.
+const LINES_SEARCHED: usize = 30;
+const LONGEST_HEADER: usize = 1 << 16;
+
+pub(super) struct Table<'a> {
+    header: Header<'a>,
+    layout: Layout,
+    /// From the line after the header.
+    body: &'a str,
+}
+
+#[derive(Clone)]
+enum Layout {
+    Delimited {
+        delimiter: u8,
+        has_quotes: bool,
+    },
+    /// In bytes, which is how `sacct` pads.
+    Fixed(Vec<Range<usize>>),
+}
+
+pub(super) struct Header<'a> {
+    pub(super) path: &'a Path,
+    line: u64,
+    pub(super) names: StringRecord,
+    /// The names, in the form in which they are compared.
+    keys: Vec<String>,
+}
+
+/// A column's position, or `None` for one that the file does not have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Column(pub(super) Option<usize>);
+
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    pub(super) header: &'a Header<'a>,
+    pub(super) line: u64,
+    pub(super) fields: &'a StringRecord,
+}
+
+/// So `GPU model` is `gpu_model`, and `jobid` is `JobID`.
+fn key(name: &str) -> String {
+    name.chars().filter(|c| !" _-#".contains(*c)).flat_map(char::to_lowercase).collect()
+}
+
+impl<'a> Table<'a> {
+    /// Takes the first line with the marks of a format for the header, and the format with the most.
+    pub(super) fn find<F: Copy>(
+        source: &'a Source,
+        formats: &[(F, &[&str])],
+        otherwise: Problem,
+    ) -> Result<(F, Self)> {
+        let (path, mut rest) = (source.path.as_path(), source.text.as_str());
+        for line in 1..=LINES_SEARCHED as u64 {
+            let text;
+            (text, rest) = rest.split_once('\n').unwrap_or((rest, ""));
+            let readings = Layout::all(text, rest).filter(|_| text.len() < LONGEST_HEADER);
+            let readings = readings.filter_map(|layout| {
+                let names = layout.split(text)?;
+                let header = Header { path, line, keys: names.iter().map(key).collect(), names };
+                let marked = formats.iter().rev().map(|&(format, marks)| {
+                    (marks.iter().filter(|mark| header.keys.contains(&key(mark))).count(), format)
+                });
+                let (marks, format) = marked.max_by_key(|&(marks, _)| marks)?;
+                (marks > 0).then_some((marks, format, Self { header, layout, body: rest }))
+            });
+            if let Some((_, format, table)) = readings.max_by_key(|&(marks, ..)| marks) {
+                return Ok((format, table));
+            }
+        }
+        Err(ReadError::Line { path: path.to_owned(), line: 1, problem: otherwise })
+    }
+
+    pub(super) fn header(&self) -> &Header<'a> {
+        &self.header
+    }
+
+    pub(super) fn is_fixed(&self) -> bool {
+        matches!(self.layout, Layout::Fixed(_))
+    }
+
+    /// Skips empty rows, and the header where files were joined.
+    pub(super) fn each_row(&self, mut read: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
+        let header = &self.header;
+        let mut offer = |line, fields: &StringRecord| {
+            let row = Row { header, line, fields };
+            let (found, expected) = (fields.len(), header.names.len());
+            if fields.iter().all(|field| field.bytes().all(|byte| byte == b'-'))
+                || *fields == header.names
+            {
+                Ok(())
+            } else if fields.iter().skip(expected).any(|field| !field.is_empty()) {
+                Err(row.refuse(Problem::TooManyFields { found, expected }))
+            } else {
+                read(row)
+            }
+        };
+        let &Layout::Delimited { delimiter, has_quotes } = &self.layout else {
+            let mut lines = (header.line + 1..).zip(self.body.lines());
+            return lines.try_for_each(|(line, text)| {
+                self.layout.split(text).map_or(Ok(()), |fields| offer(line, &fields))
+            });
+        };
+
+        let mut reader = reader(delimiter, has_quotes).from_reader(self.body.as_bytes());
+        let (mut fields, mut line, mut start) = (StringRecord::new(), header.line + 1, 0);
+        let count = |bytes: &[u8], wanted| bytes.iter().filter(|&&b| b == wanted).count() as u64;
+        // Text in memory cannot fail to be read, nor can rows of any length.
+        while reader.read_record(&mut fields).unwrap_or(false) {
+            let end = reader.position().byte() as usize;
+            let raw = &self.body.as_bytes()[std::mem::replace(&mut start, end)..end];
+            let blank = raw.iter().take_while(|&&byte| byte == b'\n').count() as u64;
+            let row = Row { header, line: line + blank, fields: &fields };
+            // It would swallow the rows that follow.
+            if has_quotes && count(raw, b'"') % 2 == 1 && raw.trim_ascii().contains(&b'\n') {
+                return Err(row.refuse(Problem::OpenQuote));
+            }
+            offer(row.line, &fields)?;
+            line += count(raw, b'\n');
+        }
+        Ok(())
+    }
+}
+
+fn reader(delimiter: u8, has_quotes: bool) -> ReaderBuilder {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(delimiter).quoting(has_quotes);
+    builder.has_headers(false).flexible(true).trim(Trim::All);
+    builder
+}
+
+impl Layout {
+    /// Those that a header may have, given what follows it. The likeliest is last.
+    fn all(header: &str, rest: &str) -> impl Iterator<Item = Self> {
+        let rule = rest.lines().next().unwrap_or_default();
+        let is_rule = rule.contains("--") && rule.bytes().all(|byte| b"- ".contains(&byte));
+        let fixed = is_rule.then(|| {
+            let mut start = 0;
+            let columns = rule.split(' ').map(|dashes| {
+                start += dashes.len() + 1;
+                start - dashes.len() - 1..start - 1
+            });
+            Self::Fixed(columns.filter(|column| !column.is_empty()).collect())
+        });
+        // `sacct` quotes nothing, so a quotation mark in a job's name is just that.
+        let delimited = [b'|', b'\t', b';', b','].map(|delimiter| Self::Delimited {
+            delimiter,
+            has_quotes: delimiter != b'|' || header.contains('"'),
+        });
+        delimited.into_iter().chain(fixed)
+    }
+
+    fn split(&self, line: &str) -> Option<StringRecord> {
+        match *self {
+            Self::Delimited { delimiter, has_quotes } => {
+                reader(delimiter, has_quotes).from_reader(line.as_bytes()).records().next()?.ok()
+            }
+            Self::Fixed(ref columns) => {
+                let fields = columns.iter().map(|column| {
+                    let bytes = line.as_bytes().get(column.start..column.end.min(line.len()));
+                    String::from_utf8_lossy(bytes.unwrap_or_default()).trim().to_owned()
+                });
+                Some(fields.collect())
+            }
+        }
+    }
+}
+
+impl Header<'_> {
+    /// The first of these that it has.
+    pub(super) fn optional(&self, names: &[&str]) -> Result<Column> {
+        for wanted in names.iter().map(|name| key(name)) {
+            let mut found = (0..self.keys.len()).filter(|&position| self.keys[position] == wanted);
+            match (found.next(), found.next()) {
+                (_, Some(again)) => {
+                    return Err(self.refuse(Problem::ColumnTwice(self.names[again].to_owned())));
+                }
+                (None, _) => {}
+                (position, None) => return Ok(Column(position)),
+            }
+        }
+        Ok(Column(None))
+    }
+
+    pub(super) fn required(&self, names: &[&'static str]) -> Result<Column> {
+        match self.optional(names)? {
+            Column(None) => Err(self.refuse(Problem::NoColumn(names[0]))),
+            column => Ok(column),
+        }
+    }
+
+    pub(super) fn refuse(&self, problem: Problem) -> ReadError {
+        ReadError::Line { path: self.path.to_owned(), line: self.line, problem }
+    }
+}
+
+impl Column {
+    pub(super) fn is_present(self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl<'a> Row<'a> {
+    pub(super) fn get(self, column: Column) -> Cell<'a> {
+        Cell::new(self, column)
+    }
+
+    pub(super) fn refuse(self, problem: Problem) -> ReadError {
+        ReadError::Line { path: self.header.path.to_owned(), line: self.line, problem }
+    }
+}

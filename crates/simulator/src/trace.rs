@@ -1,0 +1,121 @@
+//! Jobs as they once came, whichever format told of them.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use allot_core::{Amount, Request, Resource, Time, User};
+
+/// In one trace, resized or not. A few bytes are kept of each.
+pub const MOST_TASKS: u64 = allot_core::MAX_TASKS;
+
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// In the order of their files and rows.
+    pub jobs: Vec<TraceJob>,
+    /// Some file does not say when its tasks came or how long they ran.
+    pub is_timeless: bool,
+    /// What the source holds and `jobs` does not, and how often.
+    pub omissions: BTreeMap<Omission, u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Omission {
+    /// A job or task that never started has no known length.
+    NeverStarted,
+    /// Jobs are replayed without this resource.
+    Resource(String),
+    /// The format has no column of this name.
+    Column(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TraceJob {
+    /// What the source calls this one job.
+    pub id: String,
+    /// What its user called it, for rules.
+    pub name: Option<String>,
+    /// If the source does not say, no queue's list of users keeps the job out.
+    pub user: Option<Arc<User>>,
+    /// As its user would have asked for it.
+    pub queue: Option<Arc<str>>,
+    pub submitted: Time,
+    /// The queue's defaults fill in what it leaves out.
+    pub request: Request,
+    /// If no node is large enough, a task may run on more of them.
+    pub may_split: bool,
+    pub priority: i32,
+    pub at_most: Option<NonZeroU32>,
+    pub tasks: Tasks,
+}
+
+/// How long each of a job's tasks runs, if nothing stops it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Tasks {
+    /// Their indices start at 0.
+    Equal(NonZeroU32, Duration),
+    /// With the index of each. It is not empty.
+    Each(Vec<(u32, Duration)>),
+}
+
+impl Trace {
+    pub fn tasks(&self) -> u64 {
+        self.jobs.iter().map(|job| u64::from(job.tasks.count())).sum()
+    }
+
+    pub fn omit(&mut self, omission: Omission, count: u64) {
+        if count > 0 {
+            *self.omissions.entry(omission).or_default() += count;
+        }
+    }
+}
+
+impl TraceJob {
+    /// One task, of nobody's, that names no queue and cannot be split.
+    pub fn new(id: String, request: Request, submitted: Time, length: Duration) -> Self {
+        Self {
+            id,
+            name: None,
+            user: None,
+            queue: None,
+            submitted,
+            request,
+            may_split: false,
+            priority: 0,
+            at_most: None,
+            tasks: Tasks::Equal(NonZeroU32::MIN, length),
+        }
+    }
+
+    /// The job's id, and in an array also the index of the task at this position.
+    pub fn task_name(&self, position: u32) -> String {
+        match &self.tasks {
+            tasks if tasks.count() == 1 => self.id.clone(),
+            Tasks::Equal(..) => format!("{}.{position}", self.id),
+            Tasks::Each(each) => format!("{}.{}", self.id, each[position as usize].0),
+        }
+    }
+}
+
+impl Tasks {
+    pub fn count(&self) -> u32 {
+        match self {
+            Self::Equal(count, _) => count.get(),
+            Self::Each(each) => each.len().try_into().unwrap_or(u32::MAX),
+        }
+    }
+
+    pub fn length(&self, position: u32) -> Duration {
+        match self {
+            Self::Equal(_, length) => *length,
+            Self::Each(each) => each[position as usize].1,
+        }
+    }
+}
+
+/// What one task asks for on all its nodes together.
+pub(crate) fn total(request: &Request, resource: &Resource) -> Amount {
+    let each = request.demands.get(resource).map_or(0, |demand| demand.amount.units());
+    Amount::from_units(each.saturating_mul(request.nodes.get().into()))
+}

@@ -1,0 +1,149 @@
+//! The CSV formats, and what all formats share.
+
+use std::time::Duration;
+
+use allot_core::{Amount, Request, Resource, Time};
+use allot_simulator::Omission;
+use allot_simulator::read::{self, Format, Options, Source};
+
+use crate::lab::*;
+
+const PODS: &str = "\
+name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,creation_time,deletion_time,scheduled_time
+a,1500,1024,1,250,V100M32|T4|T4,10,100,40
+b,0,0,0,0,,20,50,
+";
+
+#[test]
+fn reads_openb_pods() {
+    let trace = trace(PODS);
+    let [a, b] = &trace.jobs[..] else { panic!("{trace:?}") };
+    assert_eq!(asks(a, Resource::Cpu), Some(amount("1.5")));
+    assert_eq!(asks(a, Resource::Memory), Some(Amount::from_bytes(1 << 30)));
+    assert_eq!(asks(a, Resource::Gpu), Some(amount("0.25")));
+    assert_eq!(a.request.demands[&Resource::Gpu].models, ["T4", "V100M32"]);
+    assert_eq!((a.submitted, a.tasks.length(0).as_secs()), (Time(10_000), 60));
+    assert_eq!((asks(b, Resource::Gpu), b.tasks.length(0).as_secs()), (None, 30));
+    assert!(!trace.is_timeless);
+    assert!(
+        crate::lab::trace("name,cpu_milli,memory_mib,num_gpu,gpu_milli\na,1,1,8,1000").is_timeless
+    );
+}
+
+#[test]
+fn reads_a_file_however_it_was_saved() {
+    let quoted = |line: &str| format!("\"{}\"\n", line.replace(',', "\",\""));
+    let reversed = |line: &str| line.rsplit(',').collect::<Vec<_>>().join(",") + ",more\n";
+    let (header, rows) = PODS.split_once('\n').unwrap();
+    for saved in [
+        PODS.replace(',', ";"),
+        PODS.replace(',', "\t"),
+        PODS.replace(',', " , "),
+        PODS.replace('\n', "\n\n,,,\n"),
+        PODS.replace('\n', ",,\n"),
+        PODS.replace(",1024,", ",1024.0,"),
+        PODS.trim_end().trim_end_matches(',').to_owned(),
+        PODS.lines().map(quoted).collect(),
+        PODS.lines().map(reversed).collect(),
+        format!("sep=,\nPods of March\n\n{PODS}{header}\n"),
+        format!("{}\n{rows}", header.to_uppercase().replace('_', " ")),
+    ] {
+        assert_eq!(trace(&saved).jobs, trace(PODS).jobs, "{saved}");
+    }
+}
+
+#[test]
+fn names_a_bad_row_by_line_and_column() {
+    for (row, expected) in [
+        ("c,many,1,0,0,,1,2,", "in.csv:6:2: column cpu_milli is \"many\": expected a whole number"),
+        ("c,-1,1,0,0,,1,2,", "in.csv:6:2: column cpu_milli is \"-1\""),
+        ("c,1,99999999999999999999,0,0,,1,2,", "in.csv:6:3: column memory_mib is \"9999"),
+        ("c,1,\"1,024\",0,0,,1,2,", "in.csv:6:3: column memory_mib is \"1,024\": the comma may"),
+        ("c,1,1,2,500,,1,2,", "in.csv:6:5: column gpu_milli is \"500\": expected 1000"),
+        ("c,1,1,0,0,,NaN,2,", "in.csv:6:7: column creation_time is \"NaN\""),
+        ("c,1,1,0,0,,5,2,", "in.csv:6:8: column deletion_time is \"2\": it is earlier than"),
+        ("c,1", "in.csv:6:3: column memory_mib is empty"),
+        (",1,1,0,0,,1,2,", "in.csv:6:1: column name is empty: expected a name"),
+        ("c,1,1,0,0,,1,2,3,4", "in.csv:6: the row has 10 fields, and the header only 9"),
+        ("c,1,1,0,0,,1,2,\"\nd,1,1,0,0,,1,2,", "in.csv:6: a quotation mark"),
+    ] {
+        let error = trace_error(&format!("{PODS}\n\n{row}\n"));
+        assert!(error.starts_with(expected), "{error}");
+    }
+    assert!(trace_error("").starts_with("in.csv:1: no header of a trace"));
+    assert_eq!(trace_error("name,gpu_milli\n"), "in.csv:1: the header has no column cpu_milli");
+    assert_eq!(trace_error("name,gpus,GPUs\n"), "in.csv:1: the header has the column GPUs twice");
+}
+
+#[test]
+fn each_itp_file_is_a_team() {
+    let file = |path: &str| Source {
+        path: path.into(),
+        text: "job_id,submission_time,duration,num_gpu\nx,5,600,16".to_owned(),
+    };
+    let trace = read::trace(&[file("itp/one.csv"), file("a.b.csv")], Options::default()).unwrap();
+    let queues: Vec<_> = trace.jobs.iter().map(|job| job.queue.as_deref()).collect();
+    assert_eq!(queues, [Some("one"), Some("a_b")]);
+    let job = &trace.jobs[0];
+    assert_eq!((asks(job, Resource::Gpu), job.may_split), (Some(amount("16")), true));
+    assert_eq!((job.submitted, job.tasks.length(0).as_secs()), (Time(5000), 600));
+}
+
+#[test]
+fn reads_our_own_tasks() {
+    let trace = trace(
+        "name;submitted;duration;queue;user;group;cpus;memory;gpus;gpu_model;nodes;tasks;at_most;\
+         time;priority;no_reclaim;resource:ansys-hpc;colour\n\
+         a;1970-01-02T00:00:00;1h30m;vision;ann;staff;0,5;2G;2;A100|H100;3;10;4;2d;-5;yes;2;red\n\
+         b;90m;45.5;;;;;;;;;;;unlimited\n",
+    );
+    let [a, b] = &trace.jobs[..] else { panic!("{trace:?}") };
+    assert_eq!((a.submitted, a.tasks.length(9).as_secs()), (Time(86_400_000), 5400));
+    assert_eq!((a.tasks.count(), a.at_most.unwrap().get(), a.priority), (10, 4, -5));
+    assert_eq!((a.request.nodes.get(), a.may_split, a.request.protected), (3, false, true));
+    assert_eq!(a.request.time, Some(Duration::from_secs(2 * 86_400)));
+    assert_eq!(asks(a, Resource::Cpu), Some(amount("0.5")));
+    assert_eq!(asks(a, "ansys-hpc".parse().unwrap()), Some(amount("2")));
+    assert_eq!(a.user.as_ref().unwrap().groups, ["staff"]);
+    assert_eq!(a.task_name(3), "a.3");
+    assert_eq!((b.submitted, b.tasks.length(0).as_millis()), (Time(5_400_000), 45_500));
+    assert_eq!(b.request, Request { time: Some(Request::LONGEST), ..Request::default() });
+    assert_eq!(trace.omissions, [(Omission::Column("colour".into()), 1)].into());
+
+    let error = trace_error("name,duration,tasks\na,1,9000000\nb,1,9000000");
+    assert!(error.starts_with("in.csv:3:3: column tasks is \"9000000\": a trace may have at most"));
+}
+
+#[test]
+fn reads_both_kinds_of_node_list() {
+    let openb = nodes("sn,cpu_milli,memory_mib,gpu,model\nn0,64000,1024,2,P100\nn1,500,1,0,\n");
+    let own = nodes("name,cpus,memory,gpus,gpu_model\nn0,64,1GiB,2,P100\nn1,0.5,1M,,\n");
+    assert_eq!(openb, own);
+    assert_eq!(own[0].totals().of(&Resource::Gpu), amount("2"));
+
+    let names: Vec<_> =
+        nodes("name,count,cpus\na,2,8\nb,0,8").into_iter().map(|n| n.name).collect();
+    assert_eq!(names, ["a-1", "a-2"]);
+    for (text, expected) in [
+        ("name,cpus\na,1\na,2", "in.csv:3:1: column name is \"a\": an earlier row has a node"),
+        ("name,cpus,count\na,1,1e9", "in.csv:2:3: column count"),
+        ("name,cpus,gpus\na,1,4000000000", "in.csv:2:3: column gpus"),
+        ("name,cpus,memory\na,1,64", "in.csv:2:3: column memory is \"64\": a size needs a unit"),
+        ("name,cpus\n", "in.csv:1: no row follows the header"),
+    ] {
+        let error = read::nodes(&source(text)).unwrap_err().to_string();
+        assert!(error.starts_with(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_format_can_be_named() {
+    let text = "name,duration,gpus,job_id,submission_time,num_gpu\na,5,1,x,7,2";
+    let id = |format| {
+        let trace = read::trace(&[source(text)], Options { format, ..Options::default() });
+        trace.map(|trace| trace.jobs[0].id.clone()).map_err(|error| error.to_string())
+    };
+    assert_eq!(id(None).unwrap(), "x");
+    assert_eq!(id(Some(Format::Csv)).unwrap(), "a");
+    assert!(id(Some(Format::Openb)).unwrap_err().contains("no header of the format openb"));
+}
