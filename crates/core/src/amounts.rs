@@ -1,13 +1,14 @@
 //! An amount for each of several resources.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
-use crate::{Amount, Resource};
+use crate::{Amount, Request, Resource};
 
 /// A resource that is listed with 0 differs from one that is left out: a bound of 0 lets nothing
 /// in, and a missing bound is unlimited.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Amounts(Vec<(Resource, Amount)>);
+pub struct Amounts(SmallVec<[(Resource, Amount); 3]>);
 
 impl Amounts {
     pub fn get(&self, resource: &Resource) -> Option<Amount> {
@@ -60,6 +61,14 @@ impl Amounts {
 
     pub(crate) fn holds(&self, load: &Self) -> bool {
         self.exceeded_by(load).next().is_none()
+    }
+
+    /// Whether these bounds hold the least that a task would.
+    pub(crate) fn admits(&self, request: &Request) -> bool {
+        self.iter().all(|(resource, bound)| {
+            let demand = request.demands.get(resource);
+            demand.is_none_or(|demand| request.nodes.times(demand.least()) <= bound)
+        })
     }
 
     pub(crate) fn lists_any_of(&self, other: &Self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Amounts, DeviceId, Resource};
+use crate::{Amount, Amounts, DeviceId, NodeId, Resource};
 
 /// Amounts and devices on one node. It names them, so it stays true when the node changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +22,13 @@ pub struct Part {
     pub amount: Amount,
 }
 
+/// A task's grant on one of its nodes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub node: NodeId,
+    pub grant: Grant,
+}
+
 impl Part {
     /// Which of its resource's devices it is of, given each one's address and identity. Where its
     /// identity is gone, that may only have changed its form, so the address is kept from others.
@@ -30,7 +37,7 @@ impl Part {
         devices: impl Iterator<Item = (T, &'a str, Option<&'a str>)> + Clone,
     ) -> Option<T> {
         let own = self.identity.as_deref();
-        let by_identity = devices.clone().find(|&(.., other)| own.is_some() && own == other);
+        let by_identity = own.and_then(|_| devices.clone().find(|&(.., other)| own == other));
         let by_address =
             || devices.clone().find(|&(_, other, _)| self.address.as_deref() == Some(other));
         by_identity.or_else(by_address).map(|(device, ..)| device)

@@ -2,102 +2,166 @@
 
 use std::borrow::Cow;
 
-use crate::node::{Booked, Node, Tenant};
-use crate::placement::Room;
-use crate::{Amounts, Grant, Job, JobId, NodeId, Request, Time};
+use smallvec::SmallVec;
 
-/// A concrete place where a waiting task will start once some running tasks have ended.
+use crate::nodes::{Booked, Booking, FEW, Node, Nodes, Scope, Tenant};
+use crate::{Job, JobId, NodeId, Request, Time};
+
+/// How many other nodes are compared with those on which a job's room was last held.
+const RIVALS: usize = 2;
+
+/// Concrete places where a waiting task will start once some running tasks have ended.
 #[derive(Clone, Debug)]
 pub(crate) struct Hold {
     pub(crate) job: JobId,
-    pub(crate) node: NodeId,
-    pub(crate) grant: Grant,
-    /// When time limits will have freed the place. `None` if a task in the way has no limit.
+    /// One on each of its nodes.
+    pub(crate) places: Vec<Held>,
+    /// When time limits will have freed them all. `None` if a task in the way has no limit.
     pub(crate) until: Option<Time>,
-    /// How many tasks have to end first.
-    in_the_way: usize,
-    /// The node once those have ended.
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Held {
+    pub(crate) node: NodeId,
+    pub(crate) booking: Booking,
+    /// The node once the tasks in the way have ended.
     future: Booked,
 }
 
-type Site<'a> = (NodeId, &'a Node, &'a Amounts);
+/// What is kept of a job that others have passed.
+#[derive(Debug)]
+pub(crate) struct Passed {
+    /// The serial of the first to pass.
+    pub(crate) since: u64,
+    /// Where its room was last held. Those nodes are draining, so they are always looked at.
+    pub(crate) nodes: SmallVec<[NodeId; 2]>,
+}
 
-impl Hold {
-    /// The place that is free soonest, beside the `earlier` ones. Tasks with a serial from `since`
-    /// on passed the waiting one. With each node comes the most that the task may hold there.
-    pub(crate) fn plan<'a>(
-        nodes: impl Iterator<Item = (NodeId, &'a Node, Cow<'a, Amounts>)>,
-        job: &Job,
-        since: u64,
-        earlier: &[Self],
-    ) -> Option<Self> {
-        let holds = nodes
-            .filter_map(|(id, node, most)| Self::plan_on((id, node, &most), job, since, earlier));
-        holds.min_by_key(|hold| (hold.until.is_none(), hold.until, hold.in_the_way))
+/// How one node would come to have room.
+struct Draining<'a> {
+    node: &'a Node,
+    until: Option<Time>,
+    /// How many tasks have to end first.
+    in_the_way: usize,
+    future: Booked,
+}
+
+pub(crate) struct Planner<'a> {
+    pub(crate) nodes: &'a Nodes,
+    pub(crate) job: &'a Job,
+    pub(crate) passed: Option<&'a Passed>,
+    pub(crate) earlier: &'a [Hold],
+}
+
+impl<'a> Planner<'a> {
+    /// The places that are free soonest, beside the earlier holds.
+    pub(crate) fn plan(&self, scope: &Scope<'_>) -> Option<Hold> {
+        let holds = scope.by_part().into_iter().filter_map(|(_, scope)| self.plan_in(&scope));
+        holds.min_by_key(|(_, soonest)| *soonest).map(|(hold, _)| hold)
     }
 
-    fn plan_on(site: Site<'_>, job: &Job, since: u64, earlier: &[Self]) -> Option<Self> {
+    fn plan_in(&self, scope: &Scope<'_>) -> Option<(Hold, impl Ord + Copy + use<>)> {
+        let request = &*self.job.request;
+        let (wanted, last) = (request.nodes.count(), self.passed.map_or(&[][..], |p| &p.nodes));
+        let count = if last.is_empty() { wanted + FEW / 2 } else { RIVALS };
+        let mut nodes = self.nodes.promising(request, scope, count);
+        nodes.extend(last.iter().filter_map(|&id| self.nodes.get(id)).filter(|n| n.is_open()));
+        nodes.sort_unstable_by_key(|node| node.id);
+        nodes.dedup_by_key(|node| node.id);
+
+        let mut ways: Vec<_> = nodes.iter().filter_map(|node| self.drain(node, scope)).collect();
+        let others = (self.nodes.suitable(request, scope))
+            .filter(|node| nodes.binary_search_by_key(&node.id, |node| node.id).is_err());
+        let missing = wanted.saturating_sub(ways.len());
+        ways.extend(others.filter_map(|node| self.drain(node, scope)).take(missing));
+
+        let soonest = |way: &Draining<'_>| (way.until.is_none(), way.until, way.in_the_way);
+        ways.sort_by_key(soonest);
+        let latest = ways.get(wanted - 1)?;
+        let (until, soonest) = (latest.until, soonest(latest));
+        let places = ways.into_iter().take(wanted).map(|Draining { node, future, .. }| {
+            let booking =
+                scope.room(node, &with_held(self.earlier, node, &future))?.place(request)?;
+            Some(Held { node: node.id, booking, future })
+        });
+        Some((Hold { job: self.job.id, places: places.collect::<Option<_>>()?, until }, soonest))
+    }
+
+    fn drain(&self, node: &'a Node, scope: &Scope<'_>) -> Option<Draining<'a>> {
         // Tasks without a limit are guessed to end oldest first. A task that starts later sorts
         // later, so newcomers cannot make the hold move away from a place that is draining.
-        let mut tenants: Vec<&Tenant> = site.1.tenants.values().collect();
-        tenants.sort_by_key(|t| {
-            (t.leaving_since.is_none(), t.deadline.is_none(), t.deadline, t.serial)
-        });
-        let hold = Self::after_ends(site, job, &tenants, earlier)?;
-        if hold.until.is_some() {
-            return Some(hold);
-        }
+        let mut tenants: SmallVec<[&Tenant; 16]> = node.tenants().iter().collect();
+        tenants.sort_by_key(|t| (t.leaving_since.is_none(), t.deadline.is_none(), t.deadline));
+        let way = self.after_ends(node, scope, &tenants)?;
+        let Some(passed) = self.passed.filter(|_| way.until.is_none()) else { return Some(way) };
         // The guess is wrong for a task that runs for days. Once the tasks that passed are all
         // that stands in the way, wait for those instead, or a stream of them would never stop.
-        tenants.retain(|tenant| tenant.serial >= since);
-        Self::after_ends(site, job, &tenants, earlier).or(Some(hold))
+        tenants.retain(|tenant| tenant.serial >= passed.since);
+        self.after_ends(node, scope, &tenants).or(Some(way))
     }
 
     /// Ends tenants in the given order until the job's request fits.
     fn after_ends(
-        (id, node, ceiling): Site<'_>,
-        job: &Job,
+        &self,
+        node: &'a Node,
+        scope: &Scope<'_>,
         order: &[&Tenant],
-        earlier: &[Self],
-    ) -> Option<Self> {
+    ) -> Option<Draining<'a>> {
+        let request = &*self.job.request;
+        let fits =
+            |future: &Booked| scope.fits(node, &with_held(self.earlier, node, future), request);
         let mut future = node.booked.clone();
-        node.reclaims().iter().for_each(|reclaim| future.add(&node.spec, &reclaim.grant));
+        node.reclaims().iter().for_each(|reclaim| future.add(&reclaim.booking));
+        // It waits for its other nodes.
+        if !request.nodes.is_one() && fits(&future) {
+            return Some(Draining { node, until: Some(Time(0)), in_the_way: 0, future });
+        }
         for (position, tenant) in order.iter().enumerate() {
-            future.remove(&node.spec, &tenant.grant);
-            let booked = &with_grants(earlier, id, node, future.clone());
-            if let Some(grant) = Room::new(&node.spec, booked).under(ceiling).place(&job.request) {
-                let (job, until, in_the_way) = (job.id, tenant.deadline, position + 1);
-                return Some(Self { job, node: id, grant, until, in_the_way, future });
+            future.remove(&tenant.booking);
+            if fits(&future) {
+                let (until, in_the_way) = (tenant.deadline, position + 1);
+                return Some(Draining { node, until, in_the_way, future });
             }
         }
         None
     }
+}
 
-    /// Whether a task that starts now is sure to be gone when the place is needed.
-    pub(crate) fn outlasts(&self, request: &Request, now: Time) -> bool {
+impl Hold {
+    /// Whether a task that starts now is sure to be gone when the places are needed.
+    fn outlasts(&self, request: &Request, now: Time) -> bool {
         request.time.zip(self.until).is_some_and(|(time, until)| now + time <= until)
+    }
+
+    fn on(&self, node: &Node) -> Option<&Held> {
+        self.places.iter().find(|held| held.node == node.id)
     }
 }
 
 /// Adds what the holds keep on this node.
-pub(crate) fn with_grants(holds: &[Hold], id: NodeId, node: &Node, mut booked: Booked) -> Booked {
+pub(crate) fn with_held<'a>(holds: &[Hold], node: &Node, booked: &'a Booked) -> Cow<'a, Booked> {
+    let mut booked = Cow::Borrowed(booked);
     holds
         .iter()
-        .filter(|hold| hold.node == id)
-        .for_each(|hold| booked.add(&node.spec, &hold.grant));
+        .filter_map(|hold| hold.on(node))
+        .for_each(|held| booked.to_mut().add(&held.booking));
     booked
 }
 
-/// What counts as booked for a task that may still run when these places on a node are needed.
-pub(crate) fn around<'a, 'n>(
-    holds: impl Iterator<Item = &'a Hold> + Clone,
+/// What counts as booked for a task that starts now, and must not delay these holds.
+pub(crate) fn around<'n>(
+    holds: &[Hold],
     node: &'n Node,
+    request: &Request,
+    now: Time,
 ) -> Cow<'n, Booked> {
+    let binding = holds.iter().filter(|hold| !hold.outlasts(request, now));
+    let binding = binding.filter_map(|hold| hold.on(node));
     let mut booked = Cow::Borrowed(node.taken());
-    for (position, hold) in holds.clone().enumerate() {
-        let mut then = hold.future.clone();
-        holds.clone().take(position + 1).for_each(|held| then.add(&node.spec, &held.grant));
-        booked = Cow::Owned(booked.max(&then));
+    for (position, held) in binding.clone().enumerate() {
+        let mut then = held.future.clone();
+        binding.clone().take(position + 1).for_each(|held| then.add(&held.booking));
+        booked.to_mut().raise_to(&then);
     }
     booked
 }

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::backlog::{Rank, Shape};
+use crate::queues::BranchId;
 use crate::{
-    Amounts, AttemptId, Charge, Claimant, Grant, IndexSet, JobId, NodeId, Outcome, QueuePath,
-    Reclaims, Request, StopCause, Time,
+    Amounts, AttemptId, Charge, Claimant, Grant, IndexSet, JobId, NodeId, Outcome, Place,
+    QueuePath, Reclaims, Request, StopCause, Time,
 };
 
 /// The state of a job or of one task.
@@ -114,6 +115,9 @@ pub struct Running {
     pub tries: Tries,
     pub node: NodeId,
     pub grant: Grant,
+    /// On its further nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Place>,
     pub started: Time,
     /// It was cancelled, and keeps its grant until its processes are gone.
     pub stopping: bool,
@@ -125,6 +129,12 @@ pub struct Running {
 }
 
 impl Running {
+    /// Its grant on each of its nodes, by rank.
+    pub fn places(&self) -> impl Iterator<Item = (NodeId, &Grant)> + Clone {
+        let others = self.others.iter().map(|place| (place.node, &place.grant));
+        std::iter::once((self.node, &self.grant)).chain(others)
+    }
+
     /// It has been told to stop, for whatever reason.
     pub fn is_leaving(&self) -> bool {
         self.stopping || self.claimant.is_some()
@@ -150,6 +160,9 @@ pub struct Job {
     /// How many of its waiting tasks have room being reclaimed for them.
     #[serde(skip)]
     pub(crate) reclaiming: u32,
+    /// While it is in the scheduler.
+    #[serde(skip)]
+    pub(crate) lane: Option<BranchId>,
     /// For a request whose share follows from a device's memory: the least that any node would take.
     #[serde(skip)]
     pub(crate) least: Option<Box<Amounts>>,
@@ -182,6 +195,7 @@ impl Job {
             restarts: true,
             reclaims: Reclaims::default(),
             reclaiming: 0,
+            lane: None,
             least: None,
             after: Vec::new(),
             failed_dependency: None,
@@ -315,17 +329,14 @@ impl Job {
     }
 
     /// `None` if the task is not waiting.
-    pub(crate) fn start(
-        &mut self,
-        index: u32,
-        node: NodeId,
-        grant: Grant,
-        now: Time,
-    ) -> Option<AttemptId> {
+    pub(crate) fn start(&mut self, index: u32, places: Vec<Place>, now: Time) -> Option<AttemptId> {
         let tries = self.waiting_tries(index)?;
+        let mut places = places.into_iter();
+        let (Place { node, grant }, others) = (places.next()?, places.as_slice().to_vec());
         self.waiting.retain_mut(|(_, tasks)| !(tasks.remove(index) && tasks.is_empty()));
         let (stopping, charge, claimant) = (false, None, None);
-        let running = Running { tries, node, grant, started: now, stopping, charge, claimant };
+        let running =
+            Running { tries, node, grant, others, started: now, stopping, charge, claimant };
         self.running.insert(index, running);
         self.started.get_or_insert(now);
         Some(self.attempt(index, tries))
@@ -362,7 +373,7 @@ impl Job {
     }
 
     /// Cancels some tasks, or all. Returns the attempts that now have to be stopped.
-    pub(crate) fn cancel(&mut self, only: Option<&IndexSet>) -> Vec<(AttemptId, NodeId)> {
+    pub(crate) fn cancel(&mut self, only: Option<&IndexSet>) -> Vec<AttemptId> {
         for (_, tasks) in &mut self.waiting {
             let chosen = only.map_or_else(|| tasks.clone(), |only| &*tasks & only);
             *tasks -= &chosen;
@@ -375,7 +386,7 @@ impl Job {
             if !running.stopping && only.is_none_or(|only| only.contains(index)) {
                 running.stopping = true;
                 let number = running.tries.attempts + 1;
-                to_stop.push((AttemptId { job: self.id, index, number }, running.node));
+                to_stop.push(AttemptId { job: self.id, index, number });
             }
         }
         to_stop

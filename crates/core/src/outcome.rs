@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Claimant, Grant, NodeId, State, Time};
+use crate::{AttemptId, Claimant, Grant, NodeId, Place, State, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -98,6 +98,9 @@ pub struct EndedAttempt {
     pub id: AttemptId,
     pub node: NodeId,
     pub grant: Grant,
+    /// On its further nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Place>,
     pub started: Time,
     pub ended: Time,
     pub outcome: Outcome,

@@ -2,27 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use crate::node::Booked;
-use crate::{
-    Amount, Amounts, Demand, Device, Grant, Lack, NodeSpec, Part, Request, Resource, Shortage,
-    closest, model,
-};
+use smallvec::SmallVec;
+
+use crate::nodes::{Booked, Booking, Card, Node};
+use crate::{Amount, Amounts, Demand, Lack, NodeCount, Request, Resource, Shortage, closest};
 
 /// A node, with what is booked on it now or in some imagined future.
 #[derive(Clone, Copy)]
 pub(crate) struct Room<'a> {
-    pub(crate) spec: &'a NodeSpec,
+    pub(crate) node: &'a Node,
     pub(crate) booked: &'a Booked,
-    /// The most that the task may hold, whatever is free.
+    /// The most that the task may hold on all its nodes together, whatever is free.
     ceiling: Option<&'a Amounts>,
 }
 
 /// A device that could serve a demand, were it free.
 #[derive(Clone, Copy)]
-struct Candidate {
-    position: usize,
-    free: Amount,
-    needed: Amount,
+pub(crate) struct Candidate {
+    pub(crate) position: usize,
+    pub(crate) free: Amount,
+    pub(crate) needed: Amount,
 }
 
 /// How a demand can be met.
@@ -34,8 +33,8 @@ enum Fit {
 }
 
 impl<'a> Room<'a> {
-    pub(crate) fn new(spec: &'a NodeSpec, booked: &'a Booked) -> Self {
-        Self { spec, booked, ceiling: None }
+    pub(crate) fn new(node: &'a Node, booked: &'a Booked) -> Self {
+        Self { node, booked, ceiling: None }
     }
 
     pub(crate) fn under(self, ceiling: &'a Amounts) -> Self {
@@ -43,145 +42,151 @@ impl<'a> Room<'a> {
     }
 
     pub(crate) fn fits(self, request: &Request) -> bool {
-        request.demands.iter().all(|(resource, demand)| {
-            self.allows(resource, demand.least()) && self.take(resource, demand).is_ok()
-        })
+        // Devices come last, and are most often what is short.
+        let mut demands = request.demands.iter().rev();
+        demands.all(|(resource, demand)| self.take(resource, demand, request.nodes).is_some())
     }
 
-    fn allows(self, resource: &Resource, amount: Amount) -> bool {
-        self.ceiling.and_then(|ceiling| ceiling.get(resource)).is_none_or(|most| amount <= most)
+    /// Whether a task may hold this much on each of its nodes.
+    pub(crate) fn allows(self, resource: &Resource, each: Amount, nodes: NodeCount) -> bool {
+        let most = self.ceiling.and_then(|ceiling| ceiling.get(resource));
+        most.is_none_or(|most| nodes.times(each) <= most)
     }
 
-    pub(crate) fn place(self, request: &Request) -> Option<Grant> {
-        let mut parts = Vec::new();
+    pub(crate) fn place(self, request: &Request) -> Option<Booking> {
+        let mut booking = Booking::default();
         for (resource, demand) in &request.demands {
-            self.allows(resource, demand.least()).then_some(())?;
-            match self.take(resource, demand).ok()? {
-                Fit::Stock(position, amount) => parts.push(self.spec.stocks[position].part(amount)),
-                Fit::Whole(wanted) => parts.extend(self.best_connected(resource, demand, wanted)),
+            match self.take(resource, demand, request.nodes)? {
+                Fit::Stock(position, amount) => booking.0.push((position, amount)),
+                Fit::Whole(wanted) => {
+                    booking.0.extend(self.best_connected(resource, demand, wanted))
+                }
             }
         }
-        Some(Grant(parts))
+        Some(booking)
     }
 
-    /// The least that the request could take here, if it fits.
+    /// The least that the task could take on nodes like this one, if it fits.
     pub(crate) fn least(self, request: &Request) -> Option<Amounts> {
         let each = request.demands.iter().map(|(resource, demand)| {
-            self.take(resource, demand).ok()?;
-            let fitting =
-                self.candidates(resource, demand).filter(|device| device.needed <= device.free);
-            let share = fitting.map(|device| device.needed).min().unwrap_or_default();
-            Some((resource.clone(), share.max(demand.amount)))
+            self.take(resource, demand, request.nodes)?;
+            let share = self.fitting(resource, demand).map(|device| device.needed).min();
+            let each = share.unwrap_or_default().max(demand.amount);
+            Some((resource.clone(), request.nodes.times(each)))
         });
         each.collect()
     }
 
     /// With no ceiling, empty exactly when the request fits.
     pub(crate) fn shortages(self, request: &Request) -> Vec<Shortage> {
-        let shortages = request.demands.iter().filter_map(|(resource, demand)| {
-            let lack = self.take(resource, demand).err()?;
-            Some(Shortage { resource: resource.clone(), demand: demand.clone(), lack })
+        let unmet =
+            request.demands.iter().filter(|(r, d)| self.take(r, d, request.nodes).is_none());
+        let shortages = unmet.map(|(resource, demand)| {
+            let lack = self.lack(resource, demand);
+            Shortage { resource: resource.clone(), demand: demand.clone(), lack }
         });
         shortages.collect()
     }
 
-    fn take(self, resource: &Resource, demand: &Demand) -> Result<Fit, Lack> {
-        let range = self.spec.range(resource);
-        let Some(stock) = self.spec.stocks[range.clone()].first() else {
-            let known: BTreeSet<_> = self.spec.stocks.iter().map(|s| s.resource.clone()).collect();
-            return Err(Lack::Absent { known: known.into_iter().collect() });
-        };
-        if stock.device.is_some() {
-            return self.take_devices(resource, demand);
+    fn take(self, resource: &Resource, demand: &Demand, nodes: NodeCount) -> Option<Fit> {
+        let position = self.node.layout.range(resource).next()?;
+        self.allows(resource, demand.least(), nodes).then_some(())?;
+        if self.node.layout.cards[position].is_none() {
+            let fits = demand.suits_any() && demand.amount <= self.free(position);
+            return fits.then_some(Fit::Stock(position, demand.amount));
         }
-        if demand.memory.is_some() || !demand.models.is_empty() {
-            return Err(Lack::NotDevices);
-        }
-        let free = self.free(range.start);
-        if free < demand.amount {
-            return Err(Lack::Count { free, total: stock.total });
-        }
-        Ok(Fit::Stock(range.start, demand.amount))
-    }
-
-    fn take_devices(self, resource: &Resource, demand: &Demand) -> Result<Fit, Lack> {
-        let candidates = self.candidates(resource, demand);
-        let Some(roomiest) = candidates.clone().max_by_key(|candidate| candidate.free) else {
-            return Err(self.why_no_candidate(resource, demand));
-        };
-        let fitting = candidates.clone().filter(|candidate| candidate.needed <= candidate.free);
-
+        let mut fitting = self.fitting(resource, demand);
         if demand.amount < Amount::ONE {
             // Used devices first, so that free ones stay whole; then the tightest fit.
-            let best = (fitting.filter(|device| self.allows(resource, device.needed)))
-                .min_by_key(|device| (device.free == Amount::ONE, device.free - device.needed))
-                .ok_or(Lack::Share { free: roomiest.free, needed: roomiest.needed })?;
-            return Ok(Fit::Stock(best.position, best.needed));
+            let best = (fitting.filter(|device| self.allows(resource, device.needed, nodes)))
+                .min_by_key(|device| (device.free == Amount::ONE, device.free - device.needed))?;
+            return Some(Fit::Stock(best.position, best.needed));
         }
-        if demand.amount.as_whole().is_none() {
-            return Err(Lack::Split);
-        }
-        let (wanted, free) = (demand.amount.rounded_up() as usize, fitting.count());
-        if free < wanted {
-            return Err(Lack::Devices { free: free as u32, total: candidates.count() as u32 });
-        }
-        Ok(Fit::Whole(wanted))
+        let wanted = usize::try_from(demand.amount.as_whole()?).ok()?;
+        fitting.nth(wanted - 1).map(|_| Fit::Whole(wanted))
     }
 
-    fn best_connected(self, resource: &Resource, demand: &Demand, wanted: usize) -> Vec<Part> {
-        let free = self.candidates(resource, demand).filter(|device| device.needed <= device.free);
-        let free: Vec<_> = free.map(|device| &self.spec.stocks[device.position]).collect();
-        let distance = |one: usize, other: usize| {
-            free[one].device.as_ref()?.distances.get(&free[other].device.as_ref()?.address).copied()
+    /// Why [`take`](Self::take) found nothing.
+    fn lack(self, resource: &Resource, demand: &Demand) -> Lack {
+        let layout = &self.node.layout;
+        let Some(position) = layout.range(resource).next() else {
+            return Lack::Absent { known: layout.resources().cloned().collect() };
         };
+        let candidates = self.candidates(resource, demand);
+        match (&layout.cards[position], candidates.clone().max_by_key(|device| device.free)) {
+            (None, _) if !demand.suits_any() => Lack::NotDevices,
+            (None, _) => Lack::Count { free: self.free(position), total: layout.totals[position] },
+            (_, None) => self.why_no_candidate(resource, demand),
+            (_, Some(Candidate { free, needed, .. })) if demand.amount < Amount::ONE => {
+                Lack::Share { free, needed }
+            }
+            _ if demand.amount.as_whole().is_none() => Lack::Split,
+            _ => Lack::Devices {
+                free: self.fitting(resource, demand).count() as u32,
+                total: candidates.count() as u32,
+            },
+        }
+    }
+
+    fn best_connected(
+        self,
+        resource: &Resource,
+        demand: &Demand,
+        wanted: usize,
+    ) -> impl Iterator<Item = (usize, Amount)> + use<> {
+        let free: SmallVec<[usize; 8]> =
+            self.fitting(resource, demand).map(|d| d.position).collect();
+        let device = |which: usize| self.node.spec.stocks[free[which]].device.as_ref();
+        let distance = |one, other| device(one)?.distances.get(&device(other)?.address).copied();
         let chosen = closest(free.len(), wanted, |one, other| distance(one, other).unwrap_or(0));
-        chosen.into_iter().map(|device| free[device].part(Amount::ONE)).collect()
+        chosen.into_iter().map(move |which| (free[which], Amount::ONE))
+    }
+
+    /// The devices that suit a demand and have enough free.
+    pub(crate) fn fitting(
+        self,
+        resource: &Resource,
+        demand: &Demand,
+    ) -> impl Iterator<Item = Candidate> {
+        // Looking at a device costs more than looking at what is free.
+        let least = demand.least().min(Amount::ONE);
+        let roomy =
+            self.devices(resource).filter(move |&(position, _)| self.free(position) >= least);
+        roomy
+            .filter_map(move |device| self.candidate(device, demand))
+            .filter(|d| d.needed <= d.free)
     }
 
     fn candidates(
-        &self,
+        self,
         resource: &Resource,
         demand: &Demand,
     ) -> impl Iterator<Item = Candidate> + Clone {
-        self.devices(resource).filter_map(|(position, device)| {
-            Some(Candidate { position, free: self.free(position), needed: share(demand, device)? })
-        })
+        self.devices(resource).filter_map(move |device| self.candidate(device, demand))
+    }
+
+    fn candidate(self, (position, card): (usize, &Card), demand: &Demand) -> Option<Candidate> {
+        Some(Candidate { position, free: self.free(position), needed: card.share(demand)? })
     }
 
     fn why_no_candidate(self, resource: &Resource, demand: &Demand) -> Lack {
-        let devices = self.devices(resource).map(|(_, device)| device);
-        let of_model = devices.clone().filter(|device| is_wanted_model(demand, device));
-        match of_model.map(|device| device.memory).max() {
+        let cards = self.devices(resource).map(|(_, card)| card);
+        let of_model = cards.clone().filter(|card| card.is_wanted_model(demand));
+        match of_model.map(|card| card.memory).max() {
             Some(largest) => Lack::DeviceMemory { largest },
             None => {
-                let present: BTreeSet<_> = devices.filter_map(|d| d.model.clone()).collect();
+                let present: BTreeSet<_> = cards.filter_map(|card| card.model.clone()).collect();
                 Lack::Model { present: present.into_iter().collect() }
             }
         }
     }
 
-    fn devices(&self, resource: &Resource) -> impl Iterator<Item = (usize, &Device)> + Clone {
-        self.spec.range(resource).filter_map(|i| Some((i, self.spec.stocks[i].device.as_ref()?)))
+    fn devices(self, resource: &Resource) -> impl Iterator<Item = (usize, &'a Card)> + Clone {
+        let layout = &self.node.layout;
+        layout.range(resource).filter_map(|i| Some((i, layout.cards[i].as_ref()?)))
     }
 
-    fn free(self, position: usize) -> Amount {
-        self.spec.stocks[position].total - self.booked.0[position]
+    pub(crate) fn free(self, position: usize) -> Amount {
+        self.node.layout.totals[position] - self.booked.0[position]
     }
-}
-
-/// How much of this device the demand would take, if the device suits it at all.
-fn share(demand: &Demand, device: &Device) -> Option<Amount> {
-    if !is_wanted_model(demand, device) {
-        return None;
-    }
-    let for_memory = match demand.memory {
-        Some(bytes) => Amount::ratio(bytes, device.memory.filter(|&size| size >= bytes)?)?,
-        None => Amount::ZERO,
-    };
-    Some(demand.amount.max(for_memory).clamp(Amount::SMALLEST, Amount::ONE))
-}
-
-fn is_wanted_model(demand: &Demand, device: &Device) -> bool {
-    let model = device.model.as_deref().unwrap_or_default();
-    demand.models.is_empty() || demand.models.iter().any(|wanted| model::matches(wanted, model))
 }

@@ -13,15 +13,16 @@ mod routing;
 mod settings;
 mod tree;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use slab::Slab;
 
 pub(crate) use self::bounds::{Bounds, Tally};
 use self::bounds::{Headroom, Limits};
-use self::ledger::Book;
-pub(crate) use self::ledger::{Entry, Owner, Right, Seat};
+use self::ledger::{Book, Exposed};
+pub(crate) use self::ledger::{Entry, Kin, Owner, Right, Seat};
 pub(crate) use self::order::Owing;
 use self::order::{Listing, Turn};
 use self::past::Past;
@@ -41,7 +42,7 @@ pub(crate) struct BranchId(usize);
 
 const ROOT: BranchId = BranchId(0);
 
-pub(crate) type Jobs = BTreeMap<JobId, Box<Job>>;
+pub(crate) type Jobs = HashMap<JobId, Box<Job>>;
 
 #[derive(Debug)]
 pub(crate) struct Queues {
@@ -60,7 +61,8 @@ pub(crate) struct Queues {
     /// The serials of reclaims whose limits or safety have changed since they began.
     doubtful: Vec<u64>,
     /// Running tasks and reclaims, by serial.
-    entries: BTreeMap<u64, Entry>,
+    entries: HashMap<u64, Entry>,
+    exposed: Exposed,
     /// With their depths.
     stale: BTreeSet<(usize, BranchId)>,
     /// The queues whose guarantee may have room for a task that waits in or below them.
@@ -83,6 +85,8 @@ struct Branch {
     limits: Limits,
     /// By tasks and reclaims.
     used: Tally,
+    /// Of that, by tasks that have been told to stop.
+    leaving: Tally,
     unfinished_jobs: u32,
     begun_jobs: u32,
     past: Past,
@@ -135,17 +139,18 @@ impl Queues {
             policy,
             totals,
             branches: Slab::new(),
-            by_path: HashMap::new(),
+            by_path: HashMap::default(),
             by_name: BTreeSet::new(),
             retired: BTreeSet::new(),
             undivided: BTreeSet::new(),
             doubtful: Vec::new(),
-            entries: BTreeMap::new(),
+            entries: HashMap::default(),
+            exposed: Exposed::default(),
             stale: BTreeSet::new(),
             owing: Default::default(),
             settled: BTreeSet::new(),
             recharged: Vec::new(),
-            pasts: HashMap::new(),
+            pasts: HashMap::default(),
             aged: Time::default(),
         };
         queues.add_queue(None, root, false);
@@ -201,7 +206,7 @@ impl Queues {
     }
 
     /// Gives an unfinished job a lane. A queue that the policy no longer has is kept, draining.
-    pub(crate) fn add_job(&mut self, job: &Job) -> BranchId {
+    pub(crate) fn add_job(&mut self, job: &mut Job) -> BranchId {
         let queue = self.ensure(&job.queue);
         let lane = self.queue(queue).lanes.get(&job.user).copied();
         let lane = lane.unwrap_or_else(|| self.add_lane(queue, &job.user));
@@ -209,12 +214,13 @@ impl Queues {
             branch.unfinished_jobs += 1;
             branch.begun_jobs += u32::from(job.is_begun());
         });
-        lane
+        *job.lane.insert(lane)
     }
 
     /// For a job that has neither tasks nor reclaims left.
-    pub(crate) fn remove_job(&mut self, job: &Job) {
+    pub(crate) fn remove_job(&mut self, job: &mut Job) {
         self.update_path(self.lane_of(job), |branch| branch.unfinished_jobs -= 1);
+        job.lane = None;
     }
 
     pub(crate) fn count_as_begun(&mut self, lane: BranchId, is_begun: bool) {
@@ -226,7 +232,7 @@ impl Queues {
 
     /// The job must have been added.
     pub(crate) fn lane_of(&self, job: &Job) -> BranchId {
-        self.queue(self.by_path[&job.queue]).lanes[&job.user]
+        job.lane.expect("a job is given its lane as it comes in")
     }
 
     /// Brings all that is stale up to date.

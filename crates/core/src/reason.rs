@@ -152,6 +152,11 @@ pub enum Refusal {
         node: String,
         shortages: Vec<Shortage>,
     },
+    /// Only this many nodes that it could use together are large enough.
+    TooFewNodes {
+        wanted: u32,
+        suitable: u32,
+    },
     Queue(Box<QueueRefusal>),
     NoSuchJob(JobId),
     NoSuchNode {
@@ -259,6 +264,12 @@ pub enum Wait {
         /// For the first in line, when time limits will have freed its room.
         starts_by: Option<Time>,
         standing: Option<Box<Standing>>,
+    },
+    /// It runs on several nodes at once. So many are large enough, and so many of those have room.
+    Nodes {
+        wanted: u32,
+        suitable: u32,
+        free: u32,
     },
     /// It would fit, but only in room that is being reclaimed for this job.
     RoomOwed {

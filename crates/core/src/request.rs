@@ -40,6 +40,15 @@ impl NodeCount {
         self.0.get()
     }
 
+    pub(crate) fn count(self) -> usize {
+        self.get() as usize
+    }
+
+    /// The sum of this much on each.
+    pub(crate) fn times(self, each: Amount) -> Amount {
+        Amount::from_units(each.units().saturating_mul(self.get().into()))
+    }
+
     pub fn is_one(&self) -> bool {
         *self == Self::ONE
     }
@@ -76,6 +85,11 @@ impl Demand {
         self.amount.is_zero() && self.memory.is_none()
     }
 
+    /// Whether any device will do.
+    pub(crate) fn suits_any(&self) -> bool {
+        self.memory.is_none() && self.models.is_empty()
+    }
+
     /// Before a device is chosen, a share that follows from its memory is not known.
     pub(crate) fn least(&self) -> Amount {
         self.amount.max(Amount::SMALLEST)
@@ -100,9 +114,16 @@ impl Request {
     /// As a new job's time: as long as its queue allows, whatever the queue's default.
     pub const LONGEST: Duration = Duration::MAX;
 
-    /// The least that a task will hold.
+    /// The least that a task will hold, on all its nodes together.
     pub(crate) fn least(&self) -> Amounts {
-        self.demands.iter().map(|(resource, demand)| (resource.clone(), demand.least())).collect()
+        let each = self.demands.iter();
+        each.map(|(resource, demand)| (resource.clone(), self.nodes.times(demand.least())))
+            .collect()
+    }
+
+    /// On each node. Zero if it asks for none.
+    pub(crate) fn amount(&self, resource: &Resource) -> Amount {
+        self.demands.get(resource).map_or(Amount::ZERO, |demand| demand.amount)
     }
 
     /// A request that can start whenever any of these can. So if it cannot, none can. They must
@@ -124,6 +145,7 @@ impl Request {
 
     fn lower_to(&mut self, other: &Self) {
         self.time = self.shorter_time(other);
+        self.nodes = self.nodes.min(other.nodes);
         self.demands.retain(|resource, demand| {
             other.demands.get(resource).map(|theirs| *demand = demand.floor(theirs)).is_some()
         });
@@ -142,6 +164,7 @@ impl Request {
 
     fn is_within(&self, other: &Self) -> bool {
         self.shorter_time(other) == self.time
+            && self.nodes <= other.nodes
             && self.demands.iter().all(|(resource, demand)| {
                 other.demands.get(resource).is_some_and(|larger| demand.is_within(larger))
             })

@@ -7,27 +7,37 @@ mod explain;
 mod owed;
 mod pass;
 mod passers;
+mod prospects;
 mod reclaim;
 mod victims;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::cell::RefCell;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 pub use self::explain::{Holder, NodeUse, StockUse};
 use self::passers::Pause;
-use crate::node::Node;
+use self::prospects::Prospects;
+use crate::hold::Passed;
+use crate::nodes::Nodes;
+use crate::packing::Packer;
 use crate::queues::{Jobs, Queues};
 use crate::{
     AttemptId, EndedAttempt, Grant, IndexSet, Job, JobId, LastAttempt, NodeId, NodeSpec, Outage,
-    Outcome, PastUse, Policy, Refusal, Request, Running, State, StopCause, Time,
+    Outcome, PastUse, Place, Policy, Refusal, Request, Running, State, StopCause, Time,
 };
 
 /// What the caller has to do or record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
+    /// Like the next two, it comes once for each of the attempt's nodes.
     Start {
         attempt: AttemptId,
+        /// Which of those this is, from 0.
+        rank: u32,
         node: NodeId,
         grant: Grant,
         time: Option<Duration>,
@@ -61,7 +71,10 @@ pub enum Change {
 /// Holds the nodes and the unfinished jobs. Its cost follows what changes, not how much waits.
 #[derive(Debug, Default)]
 pub struct Scheduler {
-    nodes: BTreeMap<NodeId, Node>,
+    nodes: Nodes,
+    /// Only saves work: no decision depends on when it was filled.
+    prospects: RefCell<Prospects>,
+    packer: Packer,
     jobs: Jobs,
     /// As written.
     policy: Policy,
@@ -76,9 +89,9 @@ pub struct Scheduler {
     pauses: Vec<Pause>,
     /// The serial of the next task to start, or of the next reclaim.
     next_serial: u64,
-    /// For each job that has been passed and has not started since, the serial of the first to pass.
-    /// It outlasts a better job's going ahead, or that would wipe out who has passed.
-    blocked_since: BTreeMap<JobId, u64>,
+    /// For each job that has been passed and has not started since. It outlasts a better job's going
+    /// ahead, or that would wipe out who has passed.
+    passed: HashMap<JobId, Passed>,
     effects: VecDeque<Effect>,
 }
 
@@ -93,14 +106,20 @@ impl Scheduler {
 
     /// The unfinished jobs, oldest first.
     pub fn jobs(&self) -> impl ExactSizeIterator<Item = &Job> {
-        self.jobs.values().map(Box::as_ref)
+        let mut jobs: Vec<_> = self.jobs.values().map(Box::as_ref).collect();
+        jobs.sort_unstable_by_key(|job| job.id);
+        jobs.into_iter()
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        !self.jobs.is_empty()
     }
 
     /// Replaces the queues. No task stops but by the new rules, and a queue that has gone from the
     /// policy drains.
     pub fn configure(&mut self, policy: Policy, now: Time) {
         self.policy = policy;
-        self.rebuild(now);
+        self.rebuild(now, |_| ());
     }
 
     /// Adds a node or replaces its description. Tasks that run there keep their grants.
@@ -110,40 +129,35 @@ impl Scheduler {
 
     /// Like [`join`](Self::join) for each, at the cost of one.
     pub fn join_all(&mut self, nodes: impl IntoIterator<Item = (NodeId, NodeSpec)>, now: Time) {
-        self.drop_reclaims(|_, _| true);
-        self.nodes.extend(nodes.into_iter().map(|(id, spec)| (id, Node::new(spec))));
-        // Their tasks get new serials, and have passed nobody by that.
-        self.blocked_since.clear();
-        self.rebuild(now);
+        // Their tasks may get new serials, and have passed nobody by that.
+        self.passed.clear();
+        let nodes = nodes.into_iter().map(|(id, spec)| (id, (spec, Vec::new())));
+        self.rebuild(now, |specs| specs.extend(nodes));
     }
 
     /// Its tasks count as running until they are ended, but against no queue.
     pub fn leave(&mut self, id: NodeId, now: Time) {
-        self.drop_reclaims(|node, _| node == id);
-        self.nodes.remove(&id);
-        self.rebuild(now);
+        self.rebuild(now, |specs| drop(specs.remove(&id)));
     }
 
     /// Replaces all that is out on a node. A node that joins has no outage.
     pub fn set_outages(&mut self, id: NodeId, outages: Vec<Outage>) {
         self.drop_reclaims(|node, reclaim| {
             let is_hit = |out: &Outage| {
-                out.device
-                    .as_ref()
-                    .is_none_or(|out| reclaim.grant.devices().any(|(d, _)| d == *out))
+                let is_held = |out| node.grant(&reclaim.booking).devices().any(|(d, _)| d == out);
+                out.device.clone().is_none_or(is_held)
             };
-            node == id && outages.iter().any(is_hit)
+            node.id == id && outages.iter().any(is_hit)
         });
-        if let Some(node) = self.nodes.get_mut(&id) {
-            node.set_outages(outages);
-        }
+        self.nodes.edit(id, |node| node.set_outages(outages));
+        self.prospects.get_mut().mark(id);
         self.untried_reclaims = 0;
     }
 
     /// Accepts a new job, with its queue's defaults. Its dependencies must be unfinished: the caller
     /// settles the others.
     pub fn submit(&mut self, mut job: Job) -> Result<(), Refusal> {
-        let lane = self.queues.add_job(&job);
+        let lane = self.queues.add_job(&mut job);
         self.queues.fill_in(lane, Arc::make_mut(&mut job.request));
         self.take_in(job)
     }
@@ -151,7 +165,7 @@ impl Scheduler {
     /// Takes back an unfinished job from before a restart. Do this before its nodes join.
     pub fn restore(&mut self, mut job: Job) {
         job.reclaiming = 0;
-        self.queues.add_job(&job);
+        self.queues.add_job(&mut job);
         self.insert(job);
     }
 
@@ -179,13 +193,14 @@ impl Scheduler {
         job.reopen(tasks, last_attempts);
         match job.id {
             id if self.jobs.contains_key(&id) => {
+                job.lane = self.jobs[&id].lane;
                 self.queues.check_state(self.queues.lane_of(&job))?;
                 self.admit(&job)?;
                 self.edit(id, |current| *current = job)
             }
             _ if job.is_done() => Ok(()),
             _ => {
-                self.queues.add_job(&job);
+                self.queues.add_job(&mut job);
                 self.take_in(job)
             }
         }
@@ -193,8 +208,8 @@ impl Scheduler {
 
     /// Cancels some tasks of a job, or all. Running ones keep their grants until they have ended.
     pub fn cancel(&mut self, id: JobId, only: Option<&IndexSet>, now: Time) -> Result<(), Refusal> {
-        for (attempt, node) in self.edit(id, |job| job.cancel(only))? {
-            self.stop(attempt, node);
+        for attempt in self.edit(id, |job| job.cancel(only))? {
+            self.stop(attempt);
         }
         self.drop_needless_reclaims(id);
         self.finish_if_done(id, now);
@@ -213,11 +228,10 @@ impl Scheduler {
         self.drop_needless_reclaims(id);
         if let (Change::Time(time), Some(job)) = (change, self.jobs.get(&id)) {
             for (attempt, task) in job.running() {
-                let node = self.nodes.get_mut(&task.node);
-                if let Some(tenant) = node.and_then(|node| node.tenants.get_mut(&attempt)) {
-                    tenant.deadline = job.deadline(task);
+                for (node, _) in task.places() {
+                    self.nodes.set_deadline(node, attempt, job.deadline(task));
+                    self.effects.push_back(Effect::Limit { attempt, node, time });
                 }
-                self.effects.push_back(Effect::Limit { attempt, node: task.node, time });
             }
         }
         Ok(())
@@ -231,24 +245,34 @@ impl Scheduler {
             return current == attempt;
         }
         let is_next = |tries| job.attempt(attempt.index, tries) == attempt;
+        let places = vec![Place { node, grant }];
         job.waiting_tries(attempt.index).is_some_and(is_next)
-            && self.start(attempt.job, attempt.index, node, grant, None, started).is_some()
+            && self.start(attempt.job, attempt.index, places, None, started).is_some()
     }
 
-    /// Every process of an attempt is gone. An attempt that is not running is ignored.
+    /// Every process of an attempt is gone, on all its nodes. An attempt that is not running is ignored.
     pub fn end(&mut self, id: AttemptId, mut outcome: Outcome, now: Time) {
         let task = self.job(id.job).and_then(|job| job.running_task(id.index));
         if task.is_some_and(|(_, task)| task.claimant.is_some() && !task.stopping) {
             outcome.blame_reclaim();
         }
-        let Some(Running { node, grant, started, claimant, .. }) = self.vacate(id, Some(&outcome))
+        let Some(Running { node, grant, others, started, claimant, .. }) =
+            self.vacate(id, Some(&outcome))
         else {
             return;
         };
         let claimant = claimant.filter(|_| outcome.stop_cause() == Some(StopCause::Reclaimed));
         let hung_up = outcome.stop_cause() == Some(StopCause::HungUp);
-        let ended =
-            EndedAttempt { id, node, grant, started, ended: now.max(started), outcome, claimant };
+        let ended = EndedAttempt {
+            id,
+            node,
+            grant,
+            others,
+            started,
+            ended: now.max(started),
+            outcome,
+            claimant,
+        };
         self.effects.push_back(Effect::Ended(ended));
         // With nobody to attach to, the job's other tasks would only hang up one by one.
         if !hung_up || self.cancel(id.job, None, now).is_err() {
@@ -263,20 +287,16 @@ impl Scheduler {
         }
     }
 
-    /// Those that take new tasks.
-    fn open_nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> + Clone {
-        self.nodes.iter().filter(|(_, node)| node.closure().is_none()).map(|(&id, node)| (id, node))
-    }
-
     /// For a job that has been added to its queue.
-    fn take_in(&mut self, job: Job) -> Result<(), Refusal> {
+    fn take_in(&mut self, mut job: Job) -> Result<(), Refusal> {
         self.queues.divide();
         let lane = self.queues.lane_of(&job);
         let intake = self.queues.check_state(lane).and_then(|()| self.queues.check_counts(lane));
         if let Err(refusal) = intake.map_err(Refusal::from).and_then(|()| self.admit(&job)) {
-            self.queues.remove_job(&job);
+            self.queues.remove_job(&mut job);
             return Err(refusal);
         }
+        self.packer.observe(&job.request);
         self.effects.push_back(Effect::Changed(job.id));
         self.insert(job);
         Ok(())
@@ -290,7 +310,7 @@ impl Scheduler {
                 continue;
             }
             let Some(mut job) = self.jobs.remove(&id) else { continue };
-            self.queues.remove_job(&job);
+            self.queues.remove_job(&mut job);
             job.finished = Some(now);
             for dependency in &job.after {
                 self.dependents.remove(&(dependency.job, id));

@@ -171,7 +171,7 @@ impl<S: Store> Server<S> {
     }
 
     pub fn has_unfinished_jobs(&self) -> bool {
-        self.scheduler.jobs().len() > 0
+        self.scheduler.has_jobs()
     }
 
     pub fn poll_output(&mut self) -> Option<Output> {

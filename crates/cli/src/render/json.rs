@@ -155,6 +155,9 @@ fn wait(wait: &Wait) -> Value {
                 Standing::Kept(_) | Standing::Beyond(_) => None,
             }),
         }),
+        Wait::Nodes { wanted, suitable, free } => {
+            json!({ "kind": "nodes", "needed": wanted, "suitable": suitable, "free": free })
+        }
         Wait::Barred(_) => json!({ "kind": "barred" }),
         Wait::Stopped(queue) => json!({ "kind": "queue_stopped", "queue": queue }),
         Wait::RunningJobs { queue, user, most } => {

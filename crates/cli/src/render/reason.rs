@@ -15,6 +15,9 @@ pub(crate) fn refusal(refusal: &Refusal) -> String {
         Refusal::NeverFits { node, shortages } => {
             format!("this request can never run: {}", each(shortages, |s| never(node, s)))
         }
+        Refusal::TooFewNodes { wanted, suitable } => format!(
+            "this request can never run: it needs {wanted} nodes at once, and fits on {suitable}"
+        ),
         Refusal::Queue(refusal) => queue::refusal(refusal),
         Refusal::NoSuchJob(job) => format!("there is no job {job}"),
         Refusal::NoSuchNode { known, .. } if known.is_empty() => "no node is ready".to_owned(),
@@ -95,6 +98,9 @@ pub(crate) fn wait(wait: &Wait) -> String {
             text.extend(standing.iter().map(|standing| format!("; {}", queue::standing(standing))));
             text
         }
+        Wait::Nodes { wanted, suitable, free } => format!(
+            "it needs {wanted} nodes at once; it fits on {suitable}, and has room on {free}"
+        ),
         Wait::RoomOwed { job } => {
             format!("what is free is kept for job {job}, which is reclaiming it")
         }
@@ -130,6 +136,7 @@ pub(crate) fn wait_in_brief(wait: &Wait) -> String {
         | Wait::GuaranteeHeld { job, .. } => {
             format!("behind job {job}")
         }
+        Wait::Nodes { wanted, .. } => format!("waits for {wanted} nodes"),
         Wait::Barred(_) => "its queue no longer allows it".to_owned(),
         Wait::Stopped(_) => "its queue is stopped".to_owned(),
         Wait::RunningJobs { .. } => "at the limit of running jobs".to_owned(),

@@ -21,6 +21,7 @@ pub(crate) struct Shape<'a> {
 pub(crate) struct Class {
     magnitudes: [Option<u32>; 2],
     is_begun: bool,
+    has_one_node: bool,
     is_protected: bool,
     label: Option<Label>,
     resources: Arc<[Resource]>,
@@ -32,6 +33,7 @@ impl Class {
         Self {
             magnitudes: [Resource::Cpu, Resource::Gpu].map(magnitude),
             is_begun,
+            has_one_node: request.nodes.is_one(),
             is_protected: request.protected,
             label: request.label.clone(),
             resources: request.demands.keys().cloned().collect(),

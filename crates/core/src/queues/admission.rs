@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{BranchId, Queues};
-use crate::node::Node;
+use crate::nodes::Zone;
 use crate::{Amounts, JobLimits, QueueRefusal, QueueState, Request, Resource};
 
 type Result = std::result::Result<(), QueueRefusal>;
@@ -92,8 +92,8 @@ impl Queues {
         }
     }
 
-    pub(crate) fn may_use(&self, lane: BranchId, node: &Node) -> bool {
-        self.queue(lane).settings.may_use(&node.spec.label)
+    pub(crate) fn may_use(&self, lane: BranchId, zone: &Zone) -> bool {
+        self.queue(lane).settings.may_use(&zone.label)
     }
 
     pub(crate) fn is_stopped(&self, lane: BranchId) -> bool {

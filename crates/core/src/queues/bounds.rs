@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Branch, BranchId, Kind, Queue, Queues};
 use crate::backlog::Shape;
-use crate::node::Node;
+use crate::nodes::Zone;
 use crate::{
     Amount, Amounts, Cap, Excess, Job, JobId, JobLimits, LabelAccess, PerResource, QueuePath,
     Resource, UserCap,
@@ -30,6 +30,11 @@ impl Tally {
     pub(crate) fn subtract(&mut self, part: usize, load: &Amounts) {
         self.all.subtract(load);
         self.parts[part].subtract(load);
+    }
+
+    pub(super) fn less(&self, other: &Self) -> Self {
+        let parts = self.parts.iter().zip(&other.parts).map(|(own, other)| own.less(other));
+        Self { all: self.all.less(&other.all), parts: parts.collect() }
     }
 
     /// Of these limits, for a task in this part.
@@ -124,10 +129,7 @@ impl Headroom {
 
     pub(super) fn lets_in(&self, shape: Shape<'_>) -> bool {
         (shape.is_begun || !self.has_enough_jobs)
-            && (self.parts.is_empty() || {
-                let load = shape.request.least();
-                self.parts.iter().any(|left| left.holds(&load))
-            })
+            && (self.parts.is_empty() || self.parts.iter().any(|left| left.admits(shape.request)))
     }
 
     pub(super) fn holds(&self, part: usize, load: &Amounts) -> bool {
@@ -176,18 +178,16 @@ impl<'a> Bounds<'a> {
         self.headroom.lets_in(shape) && (!shape.request.protected || self.queue.is_none_or(is_safe))
     }
 
-    /// The most that the task may hold on a node, if it may run there.
-    pub(crate) fn ceiling(&self, node: &Node, shape: Shape<'_>) -> Option<Cow<'_, Amounts>> {
+    /// The most that the task may hold in a zone, if it may run there.
+    pub(crate) fn ceiling(&self, zone: &Zone, shape: Shape<'_>) -> Option<Amounts> {
         let Shape { request, is_begun } = shape;
-        let may_use = self.queue.is_none_or(|queue| queue.settings.may_use(&node.spec.label));
-        if !may_use || !node.has_label_for(request) || (self.headroom.has_enough_jobs && !is_begun)
-        {
+        let may_use = self.queue.is_none_or(|queue| queue.settings.may_use(&zone.label));
+        if !may_use || (self.headroom.has_enough_jobs && !is_begun) {
             return None;
         }
-        let mut ceiling =
-            self.headroom.parts.get(node.part).map_or_else(Cow::default, Cow::Borrowed);
+        let mut ceiling = self.headroom.parts.get(zone.part).cloned().unwrap_or_default();
         if let Some(queue) = self.queue.filter(|_| request.protected) {
-            ceiling.to_mut().tighten(&queue.books[node.part].safe_room(request)?);
+            ceiling.tighten(&queue.books[zone.part].safe_room(request)?);
         }
         Some(ceiling)
     }

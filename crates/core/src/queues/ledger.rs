@@ -1,13 +1,17 @@
 //! Charges: which guarantee each task counts against, and which tasks are safe.
 
 mod audit;
+mod exposure;
 mod standing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
+pub(crate) use self::exposure::{Exposed, Kin};
 pub(crate) use self::standing::Right;
-use super::{Bounds, BranchId, Jobs, Queues, ROOT};
+use super::{Bounds, Branch, BranchId, Jobs, Queues, ROOT, Tally};
 use crate::{Amounts, AttemptId, Charge, Entitlement, JobId, NodeId, Request, Time};
 
 /// A running task, or an owed one whose room is being reclaimed.
@@ -15,7 +19,7 @@ use crate::{Amounts, AttemptId, Charge, Entitlement, JobId, NodeId, Request, Tim
 pub(crate) struct Entry {
     pub(crate) owner: Owner,
     pub(crate) lane: BranchId,
-    pub(crate) node: NodeId,
+    pub(crate) nodes: SmallVec<[NodeId; 4]>,
     pub(crate) part: usize,
     pub(crate) load: Arc<Amounts>,
     pub(crate) since: Time,
@@ -46,13 +50,22 @@ impl Seat {
 struct ByLoad(BTreeMap<Arc<Amounts>, BTreeSet<u64>>);
 
 impl ByLoad {
-    fn set(&mut self, serial: u64, load: &Arc<Amounts>, is_in: bool) {
+    /// Returns whether it was the first with its load to come, or the last to go.
+    fn set(&mut self, serial: u64, load: &Arc<Amounts>, is_in: bool) -> bool {
         let serials = self.0.entry(Arc::clone(load)).or_default();
         if is_in {
-            serials.insert(serial);
-        } else if serials.remove(&serial) && serials.is_empty() {
-            self.0.remove(load);
+            serials.insert(serial) && serials.len() == 1
+        } else {
+            serials.remove(&serial) && serials.is_empty() && self.0.remove(load).is_some()
         }
+    }
+
+    fn has(&self, load: &Amounts) -> bool {
+        self.0.contains_key(load)
+    }
+
+    fn with(&self, load: &Amounts) -> impl Iterator<Item = u64> {
+        self.0.get(load).into_iter().flatten().copied()
     }
 
     fn oldest_within(&self, room: &Amounts) -> Option<u64> {
@@ -76,6 +89,8 @@ pub(super) struct Book {
     exposed: ByLoad,
     /// In or below it, and charged higher for want of room.
     above: ByLoad,
+    /// Its own that are charged higher, and may be reclaimed.
+    borrowing: ByLoad,
 }
 
 impl Book {
@@ -98,11 +113,11 @@ impl Book {
     }
 
     pub(super) fn has_room_for(&self, request: &Request) -> bool {
-        self.room(request).is_some_and(|room| room.holds(&request.least()))
+        self.room(request).is_some_and(|room| room.admits(request))
     }
 
     pub(super) fn would_be_safe(&self, request: &Request) -> bool {
-        self.safe_room(request).is_some_and(|room| room.holds(&request.least()))
+        self.safe_room(request).is_some_and(|room| room.admits(request))
     }
 
     fn left_for(&self, is_protected: bool, bounds: &Amounts, used: &Amounts) -> Amounts {
@@ -116,16 +131,21 @@ impl Book {
 }
 
 impl Queues {
-    pub(crate) fn entries(&self) -> &BTreeMap<u64, Entry> {
-        &self.entries
+    /// In no order.
+    pub(crate) fn entries(&self) -> impl ExactSizeIterator<Item = &Entry> {
+        self.entries.values()
+    }
+
+    /// Of a tenant or of a reclaim.
+    pub(crate) fn entry(&self, serial: u64) -> &Entry {
+        &self.entries[&serial]
     }
 
     /// Its seat is only where it begins: the next [`tidy`](Self::tidy) moves it to where it belongs.
     pub(crate) fn enter(&mut self, serial: u64, mut entry: Entry) {
         self.update_path(entry.lane, |branch| branch.used.add(entry.part, &entry.load));
         let seat = entry.seat.take();
-        self.entries.insert(serial, entry);
-        self.reseat(serial, seat);
+        self.charge(serial, entry, seat);
     }
 
     pub(crate) fn withdraw(&mut self, serial: u64) -> Option<Entry> {
@@ -135,10 +155,14 @@ impl Queues {
         Some(entry)
     }
 
-    /// Charges an entry to the lowest queue from `seat` up that names something that it holds.
     pub(crate) fn reseat(&mut self, serial: u64, seat: Option<Seat>) {
-        let Some(mut entry) = self.entries.remove(&serial) else { return };
+        let Some(entry) = self.entries.remove(&serial) else { return };
         self.post(serial, &entry, false);
+        self.charge(serial, entry, seat);
+    }
+
+    /// To the lowest queue from `seat` up that names something that the entry holds.
+    fn charge(&mut self, serial: u64, mut entry: Entry, seat: Option<Seat>) {
         let was = entry.seat;
         entry.seat = seat.map(|Seat { queue: lowest, is_safe }| {
             let names = |&id: &BranchId| {
@@ -164,13 +188,6 @@ impl Queues {
         }
     }
 
-    /// Has the next [`tidy`](Self::tidy) look at what a move of this entry's charge has freed.
-    pub(crate) fn unsettle(&mut self, serial: u64) {
-        if let Some(lane) = self.entries.get(&serial).map(|entry| entry.lane) {
-            self.mark(lane);
-        }
-    }
-
     /// Where a task of this lane begins, given the charge that it had.
     pub(crate) fn seat(&self, lane: BranchId, charge: Option<&Charge>, is_protected: bool) -> Seat {
         let own = self.queue_id(lane);
@@ -189,7 +206,12 @@ impl Queues {
 
     /// Adds an entry to the books on its path, or takes it out. Root keeps none.
     fn post(&mut self, serial: u64, entry: &Entry, is_in: bool) {
-        let Some(seat) = entry.seat else { return };
+        self.expose(serial, entry, is_in);
+        let Some(seat) = entry.seat else {
+            let change = if is_in { Tally::add } else { Tally::subtract };
+            let leave = |branch: &mut Branch| change(&mut branch.leaving, entry.part, &entry.load);
+            return self.update_path(entry.lane, leave);
+        };
         let (own, load) = (self.queue_id(entry.lane), &entry.load);
         let change = if is_in { Amounts::add } else { Amounts::subtract };
         let (mut id, mut is_charged) = (own, false);

@@ -60,6 +60,11 @@ struct Sums {
 }
 
 impl Queues {
+    pub(crate) fn entitlements(&self, path: &QueuePath) -> impl Iterator<Item = &Entitlement> {
+        let books = self.by_path.get(path).into_iter().flat_map(|&id| &self.queue(id).books);
+        books.map(|book| &book.entitlement)
+    }
+
     /// Each queue comes before its children.
     pub(crate) fn report(&self, jobs: &Jobs) -> Vec<QueueUse> {
         let tally = Tally::new(self.parts.len());

@@ -107,6 +107,7 @@ impl Queues {
             kind,
             limits: Limits::default(),
             used: Tally::new(self.parts.len()),
+            leaving: Tally::new(self.parts.len()),
             unfinished_jobs: 0,
             begun_jobs: 0,
             past: self.pasts.remove(&name).unwrap_or_default(),
@@ -186,8 +187,12 @@ impl Queues {
 
     /// Gives `top` and the queues below it their amounts. Charges stay until they are settled.
     pub(super) fn assign(&mut self, top: BranchId, amounts: Vec<InEffect>) {
-        let below = self.entries.iter().filter(|(_, entry)| self.is_within(entry.lane, top));
-        let serials: Vec<_> = below.map(|(&serial, _)| serial).collect();
+        let mut serials = Vec::new();
+        if self.branch(top).begun_jobs > 0 {
+            let below = self.entries.iter().filter(|(_, entry)| self.is_within(entry.lane, top));
+            serials.extend(below.map(|(&serial, _)| serial));
+            serials.sort_unstable();
+        }
         let entries: Vec<_> = serials
             .into_iter()
             .filter_map(|serial| Some((serial, self.withdraw(serial)?)))

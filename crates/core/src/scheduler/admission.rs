@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Change, Scheduler};
-use crate::node::Node;
-use crate::placement::Room;
-use crate::{Amounts, Job, JobId, QueuePath, QueueRefusal, Refusal, Request, Shortage, User};
+use crate::nodes::{Counter, Node};
+use crate::{Job, JobId, QueuePath, QueueRefusal, Refusal, Shortage, User};
 
 impl Scheduler {
     /// The queue for a user's job, from the one that it asks for, its name and the rules.
@@ -50,50 +49,56 @@ impl Scheduler {
     /// Whether a task would start if nothing else ran. Before any node has joined, it may.
     pub(super) fn could_run(&self, job: &Job) -> Result<(), Refusal> {
         let (lane, request) = (self.queues.lane_of(job), &*job.request);
-        let mut obstacle = None;
-        for node in self.usable_nodes(job) {
-            let Some(load) = least_on(node, request) else { continue };
-            let limit = self.queues.excess(lane, node.part, &load, true).map(QueueRefusal::Limit);
+        let (mut obstacle, mut parts, mut suitable) = (None, Counter::default(), 0);
+        for (node, twins) in self.usable_nodes(job) {
+            let Some(load) = node.empty_room().least(request) else { continue };
+            let part = node.zone.part;
+            let limit = self.queues.excess(lane, part, &load, true).map(QueueRefusal::Limit);
             let safety = || {
                 let why =
-                    request.protected.then(|| self.queues.why_unsafe(lane, node.part, &load, true));
+                    request.protected.then(|| self.queues.why_unsafe(lane, part, &load, true));
                 why.flatten().map(QueueRefusal::NeverSafe)
             };
-            let Some(refusal) = limit.or_else(safety) else { return Ok(()) };
-            obstacle.get_or_insert(refusal);
+            match limit.or_else(safety) {
+                Some(refusal) => obstacle = obstacle.or(Some(refusal)),
+                None => suitable = suitable.max(parts.add(node, twins)),
+            }
+            if suitable >= request.nodes.count() {
+                return Ok(());
+            }
         }
         if let Some(refusal) = obstacle {
             return Err(refusal.into());
+        } else if suitable > 0 {
+            let (wanted, suitable) = (request.nodes.get(), suitable as u32);
+            return Err(Refusal::TooFewNodes { wanted, suitable });
         } else if let Some((node, shortages)) = self.closest_node(job) {
             return Err(Refusal::NeverFits { node, shortages });
         } else if self.nodes.is_empty() {
             return Ok(());
         }
-        let usable = self.nodes.values().filter(|node| self.queues.may_use(lane, node));
-        let usable: BTreeSet<_> = usable.filter_map(|node| node.spec.label.clone()).collect();
+        let usable = self.nodes.samples().filter(|(node, _)| self.queues.may_use(lane, &node.zone));
+        let usable: BTreeSet<_> = usable.filter_map(|(node, _)| node.spec.label.clone()).collect();
         let (queue, label) = (job.queue.clone(), request.label.clone());
         Err(QueueRefusal::Label { queue, label, usable: usable.into_iter().collect() }.into())
     }
 
-    /// Those that its label and its queue allow.
-    pub(super) fn usable_nodes(&self, job: &Job) -> impl Iterator<Item = &Node> + Clone {
-        let lane = self.queues.lane_of(job);
-        let nodes = self.nodes.values();
-        nodes
-            .filter(move |node| node.has_label_for(&job.request) && self.queues.may_use(lane, node))
+    /// Of those that its label and its queue allow, one of each that differ, with their number.
+    pub(super) fn usable_nodes(&self, job: &Job) -> impl Iterator<Item = (&Node, usize)> + Clone {
+        self.nodes.samples().filter(move |(node, _)| self.may_use(job, node))
+    }
+
+    pub(super) fn may_use(&self, job: &Job, node: &Node) -> bool {
+        node.zone.has_label_for(&job.request)
+            && self.queues.may_use(self.queues.lane_of(job), &node.zone)
     }
 
     /// The one that lacks the least when it is empty, and what it lacks.
     fn closest_node(&self, job: &Job) -> Option<(String, Vec<Shortage>)> {
-        let when_empty = self.usable_nodes(job).map(|Node { spec, .. }| {
-            (spec, Room::new(spec, &spec.nothing_booked()).shortages(&job.request))
-        });
-        let (spec, shortages) = when_empty.min_by_key(|(_, shortages)| shortages.len())?;
-        Some((spec.name.clone(), shortages))
+        let when_empty = self
+            .usable_nodes(job)
+            .map(|(node, _)| (node, node.empty_room().shortages(&job.request)));
+        let (node, shortages) = when_empty.min_by_key(|(_, shortages)| shortages.len())?;
+        Some((node.spec.name.clone(), shortages))
     }
-}
-
-/// The least that a task would hold on a node, if it fits there at all.
-pub(super) fn least_on(node: &Node, request: &Request) -> Option<Amounts> {
-    Room::new(&node.spec, &node.spec.nothing_booked()).least(request)
 }

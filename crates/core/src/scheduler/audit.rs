@@ -11,18 +11,23 @@ impl Scheduler {
     /// # Panics
     /// If any of it is wrong.
     pub fn audit(&self) {
-        for (&id, node) in &self.nodes {
+        self.nodes.audit();
+        for node in self.nodes.all() {
             let mut booked = node.idle.clone();
             let mut tenants = 0;
-            for job in self.jobs() {
-                for (attempt, task) in job.running().filter(|(_, task)| task.node == id) {
-                    let tenant = node.tenants.get(&attempt).map(|t| (&t.grant, t.deadline));
-                    assert_eq!(tenant, Some((&task.grant, job.deadline(task))), "{attempt}");
-                    booked.add(&node.spec, &task.grant);
-                    tenants += 1;
+            for job in self.jobs.values() {
+                for (attempt, task) in job.running() {
+                    for (_, grant) in task.places().filter(|&(id, _)| id == node.id) {
+                        let tenant = node.tenants().iter().find(|tenant| tenant.attempt == attempt);
+                        let booking = node.booking(grant);
+                        let expected = Some((&booking, job.deadline(task)));
+                        assert_eq!(tenant.map(|t| (&t.booking, t.deadline)), expected, "{attempt}");
+                        booked.add(&booking);
+                        tenants += 1;
+                    }
                 }
             }
-            assert_eq!(tenants, node.tenants.len(), "tenants of {}", node.spec.name);
+            assert_eq!(tenants, node.tenants().len(), "tenants of {}", node.spec.name);
             assert_eq!(booked, node.booked, "bookings of {}", node.spec.name);
         }
 
@@ -35,7 +40,7 @@ impl Scheduler {
                 self.queues.backlog(lane).contains(job.rank(), &job.request, job.is_begun());
             assert_eq!(is_listed, self.is_in_line(job), "job {} in line", job.id);
             *in_line.entry(lane).or_default() += usize::from(is_listed);
-            let reclaims = self.all_reclaims().filter(|(_, reclaim)| reclaim.job == job.id).count();
+            let reclaims = self.reclaims_of(job.id).count();
             assert_eq!(reclaims, job.reclaiming as usize, "reclaims of job {}", job.id);
             for dependency in &job.after {
                 assert!(self.jobs.contains_key(&dependency.job), "job {} waits in vain", job.id);
@@ -47,12 +52,14 @@ impl Scheduler {
         }
         assert_eq!(dependents, self.dependents);
         self.audit_charges();
+        self.audit_prospects();
     }
 
     fn audit_charges(&self) {
-        let tenants: usize = self.nodes.values().map(|node| node.tenants.len()).sum();
-        assert_eq!(self.queues.entries().len(), tenants + self.reclaims.len(), "entries");
-        for entry in self.queues.entries().values() {
+        let held = self.nodes.all().iter().map(|node| node.tenants().len() + node.reclaims().len());
+        let entered = self.queues.entries().map(|entry| entry.nodes.len());
+        assert_eq!(entered.sum::<usize>(), held.sum::<usize>(), "entries");
+        for entry in self.queues.entries() {
             let Owner::Task(attempt) = entry.owner else { continue };
             let task = self.job(attempt.job).and_then(|job| job.running_task(attempt.index));
             let noted = task.map(|(_, task)| task.charge.as_ref().map(|c| (&c.queue, c.is_safe)));

@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::admission::least_on;
+use smallvec::SmallVec;
+
+use super::prospects::Prospects;
 use super::{Effect, Scheduler};
-use crate::node::Tenant;
+use crate::nodes::{Nodes, Specs, Tenant};
 use crate::queues::{Entry, Owner, Queues, Seat};
-use crate::{AttemptId, Cluster, Grant, Job, JobId, NodeId, Outcome, Refusal, Running, Time};
+use crate::{Amounts, AttemptId, Cluster, Job, JobId, Outcome, Place, Refusal, Running, Time};
 
 impl Scheduler {
     /// For a job that has been added to its queue.
     pub(super) fn insert(&mut self, mut job: Job) {
         self.dependents.extend(job.after.iter().map(|dependency| (dependency.job, job.id)));
         if job.request.demands.values().any(|demand| demand.memory.is_some()) {
-            let loads = self.usable_nodes(&job).filter_map(|node| least_on(node, &job.request));
+            let loads = (self.usable_nodes(&job))
+                .filter_map(|(node, _)| node.empty_room().least(&job.request));
             job.least = loads.min().map(Box::new);
         }
         if self.is_in_line(&job) {
@@ -26,7 +29,7 @@ impl Scheduler {
     }
 
     pub(super) fn is_in_line(&self, job: &Job) -> bool {
-        job.is_ready() && self.nodes.values().any(|node| node.could_fit(&job.request))
+        job.is_ready() && self.nodes.could_fit(&job.request)
     }
 
     /// The one way to change a job, so that its place in line stays true.
@@ -53,7 +56,7 @@ impl Scheduler {
             self.queues.backlog_mut(lane).remove(rank, &request, was_begun);
         }
         if !self.is_in_line(&self.jobs[&id]) {
-            self.blocked_since.remove(&id);
+            self.passed.remove(&id);
         } else if let Some(job) = self.jobs.get_mut(&id) {
             self.queues.backlog_mut(lane).insert(new_rank, &mut job.request, is_begun);
         }
@@ -65,25 +68,25 @@ impl Scheduler {
         &mut self,
         id: JobId,
         index: u32,
-        node: NodeId,
-        grant: Grant,
+        places: Vec<Place>,
         seat: Option<Seat>,
         now: Time,
     ) -> Option<AttemptId> {
-        let attempt = self.edit(id, |job| job.start(index, node, grant, now)).ok()??;
+        let attempt = self.edit(id, |job| job.start(index, places, now)).ok()??;
         self.book(attempt, None, seat);
         Some(attempt)
     }
 
     /// Its room counts as soon to be free from now on, and its charge as free at once.
-    pub(super) fn stop(&mut self, attempt: AttemptId, node: NodeId) {
-        self.effects.push_back(Effect::Stop { attempt, node });
-        let tenant = self.nodes.get_mut(&node).and_then(|node| node.tenants.get_mut(&attempt));
-        if let Some(tenant) = tenant {
-            tenant.leaving_since.get_or_insert(self.next_serial);
-            self.queues.reseat(tenant.serial, None);
-            self.queues.unsettle(tenant.serial);
+    pub(super) fn stop(&mut self, attempt: AttemptId) {
+        let task = self.jobs.get(&attempt.job).and_then(|job| job.running_task(attempt.index));
+        let mut serial = None;
+        for (node, _) in task.iter().flat_map(|(_, task)| task.places()) {
+            self.effects.push_back(Effect::Stop { attempt, node });
+            let told = self.nodes.edit(node, |node| node.give_notice(attempt, self.next_serial));
+            serial = serial.or(told.flatten());
         }
+        serial.into_iter().for_each(|serial| self.queues.reseat(serial, None));
     }
 
     pub(super) fn vacate(
@@ -92,8 +95,8 @@ impl Scheduler {
         outcome: Option<&Outcome>,
     ) -> Option<Running> {
         let task = self.edit(attempt.job, |job| job.end(attempt, outcome)).ok()??;
-        if let Some(tenant) = self.nodes.get_mut(&task.node).and_then(|node| node.release(attempt))
-        {
+        let tenants = task.places().filter_map(|(node, _)| self.nodes.release(node, attempt));
+        if let Some(tenant) = tenants.last() {
             self.queues.withdraw(tenant.serial);
             self.untried_reclaims = 0;
         }
@@ -109,6 +112,10 @@ impl Scheduler {
             self.drop_reclaims(|_, reclaim| doubtful.contains(&reclaim.serial));
             self.queues.tidy(&self.jobs, now);
         }
+        let (exposed, prospects) = (self.queues.exposed_mut(), self.prospects.get_mut());
+        exposed.nodes.drain(..).for_each(|node| prospects.mark(node));
+        exposed.kins.drain(..).for_each(|kin| prospects.turn(kin));
+
         let last_of_each: BTreeMap<_, _> = self.queues.take_recharged().into_iter().collect();
         for (attempt, charge) in last_of_each {
             let Some(job) = self.jobs.get_mut(&attempt.job) else { continue };
@@ -125,30 +132,32 @@ impl Scheduler {
 
     /// Derives everything anew, after a change of the nodes or of the policy. Tasks keep their
     /// charges where there is still room for them, and reclaims are found again.
-    pub(super) fn rebuild(&mut self, now: Time) {
+    pub(super) fn rebuild(&mut self, now: Time, change: impl FnOnce(&mut Specs)) {
         self.drop_reclaims(|_, _| true);
         self.tidy(now);
+        // Tasks keep their serials, which say whom they have passed.
+        let tenants = self.nodes.all().iter().flat_map(|node| node.tenants());
+        let mut serials: BTreeMap<_, _> = tenants.map(|t| (t.attempt, t.serial)).collect();
+        let mut specs = std::mem::take(&mut self.nodes).into_specs();
+        change(&mut specs);
+
         let mut cluster = Cluster::new();
-        for node in self.nodes.values() {
-            cluster.entry(node.spec.label.clone()).or_default().add(&node.spec.totals());
+        for (spec, _) in specs.values() {
+            cluster.entry(spec.label.clone()).or_default().add(&spec.totals());
         }
         let pasts = self.queues.past_use(now);
         self.queues = Queues::new(self.policy.clone(), &cluster);
         self.queues.recall(pasts);
+        self.nodes = Nodes::new(specs, |label| self.queues.part_of(label));
+        self.prospects = Prospects::new(&self.nodes).into();
         self.pauses.clear();
-        // Tasks keep their serials, which say whom they have passed.
-        let mut serials = BTreeMap::new();
-        for node in self.nodes.values_mut() {
-            (node.part, node.is_exclusive) = self.queues.part_of(&node.spec.label);
-            let tenants = std::mem::take(&mut node.tenants).into_iter();
-            serials.extend(tenants.map(|(attempt, tenant)| (attempt, tenant.serial)));
-            node.booked = node.idle.clone();
-        }
 
+        let mut jobs: Vec<_> = self.jobs.drain().map(|(_, job)| job).collect();
+        jobs.sort_unstable_by_key(|job| job.id);
         let mut running = Vec::new();
-        for job in std::mem::take(&mut self.jobs).into_values() {
+        for mut job in jobs {
             running.extend(job.running().map(|(attempt, task)| (task.started, attempt)));
-            self.queues.add_job(&job);
+            self.queues.add_job(&mut job);
             self.insert(*job);
         }
         self.queues.divide();
@@ -161,12 +170,19 @@ impl Scheduler {
     fn book(&mut self, attempt: AttemptId, serial: Option<u64>, seat: Option<Seat>) {
         let Some(job) = self.jobs.get(&attempt.job) else { return };
         let Some((_, task)) = job.running_task(attempt.index) else { return };
-        let Some(node) = self.nodes.get_mut(&task.node) else { return };
         let (serial, lane) = (serial.unwrap_or(self.next_serial), self.queues.lane_of(job));
+        let (deadline, leaving_since) = (job.deadline(task), task.is_leaving().then_some(serial));
+        let (mut nodes, mut load) = (SmallVec::new(), Amounts::default());
+        for (id, grant) in task.places() {
+            let Some(booking) = self.nodes.get(id).map(|node| node.booking(grant)) else {
+                continue;
+            };
+            self.nodes.book(id, Tenant { attempt, booking, deadline, serial, leaving_since });
+            nodes.push(id);
+            load.add(&grant.amounts());
+        }
+        let Some(part) = nodes.first().map(|&id| self.nodes[id].zone.part) else { return };
         self.next_serial += 1;
-        let (grant, deadline) = (task.grant.clone(), job.deadline(task));
-        let leaving_since = task.is_leaving().then_some(serial);
-        node.book(attempt, Tenant { grant, deadline, serial, leaving_since });
 
         let is_protected = job.request.protected;
         let seat =
@@ -174,9 +190,9 @@ impl Scheduler {
         let entry = Entry {
             owner: Owner::Task(attempt),
             lane,
-            node: task.node,
-            part: node.part,
-            load: task.grant.amounts().into(),
+            nodes,
+            part,
+            load: load.into(),
             since: task.started,
             is_protected,
             seat: (!task.is_leaving()).then_some(seat),

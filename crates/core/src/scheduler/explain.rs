@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Scheduler;
-use super::admission::least_on;
 use super::passers::Pause;
 use crate::hold::Hold;
-use crate::node::Node;
+use crate::nodes::{Counter, Node, Tenant};
 use crate::placement::Room;
 use crate::{
-    Amount, AttemptId, DeviceId, Job, JobId, Label, NodeId, Outage, QueuePath, QueueUse, Refusal,
-    Stock, Time, Wait,
+    Amount, AttemptId, DeviceId, Entitlement, Job, JobId, Label, NodeId, Outage, QueuePath,
+    QueueUse, Refusal, Stock, Time, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +56,9 @@ impl Scheduler {
         } else if let Err(refusal) = self.could_run(job) {
             match refusal {
                 Refusal::NeverFits { node, shortages } => Some(Wait::NeverFits { node, shortages }),
+                Refusal::TooFewNodes { wanted, suitable } => {
+                    Some(Wait::Nodes { wanted, suitable, free: self.count_nodes(job, true) })
+                }
                 Refusal::Queue(refusal) => Some(Wait::Barred(refusal)),
                 _ => None,
             }
@@ -74,28 +76,35 @@ impl Scheduler {
         self.queues.report(&self.jobs)
     }
 
+    /// A queue's amounts on each part of the nodes. None if there is no such queue now.
+    pub fn entitlements(&self, queue: &QueuePath) -> impl Iterator<Item = &Entitlement> {
+        self.queues.entitlements(queue)
+    }
+
     /// Those that the policy has no place for, and that drain.
     pub fn retired_queues(&self) -> Vec<QueuePath> {
         self.queues.retired().cloned().collect()
     }
 
     fn reclaiming(&self, job: &Job) -> Option<Wait> {
-        let (node, reclaim) = self.all_reclaims().find(|(_, reclaim)| reclaim.job == job.id)?;
-        let leaving = |node: &Node| {
-            node.leaving(reclaim.serial).map(|(&attempt, _)| attempt).collect::<Vec<_>>()
-        };
+        let serial = self.reclaims_of(job.id).next()?;
+        let (entry, running) = (self.queues.entry(serial), |victim: &AttemptId| {
+            Some(self.job(victim.job)?.running_task(victim.index)?.1)
+        });
+        let leaving = |id| self.nodes.get(id).into_iter().flat_map(|node| node.leaving(serial));
         // Under a limit they may be anywhere, and they may have been stopped for another.
-        let mut victims: Vec<_> = self.nodes.values().flat_map(leaving).collect();
-        victims.retain(|victim| job.reclaims.last_victims.contains(victim));
+        let mut victims = job.reclaims.last_victims.clone();
+        victims.retain(|victim| {
+            running(victim).is_some_and(|task| leaving(task.node).any(|t| t.attempt == *victim))
+        });
         if victims.is_empty() {
-            victims = leaving(self.nodes.get(&node)?);
+            victims.extend(entry.nodes.iter().flat_map(|&id| leaving(id)).map(|t| t.attempt));
         }
-        let told = |victim: &AttemptId| {
-            Some(self.job(victim.job)?.running_task(victim.index)?.1.claimant.as_ref()?.at)
-        };
-        let began = self.queues.entries().get(&reclaim.serial)?.since;
+        victims.sort_unstable();
+        victims.dedup();
+        let told = |victim| Some(running(victim)?.claimant.as_ref()?.at);
         Some(Wait::Reclaiming {
-            since: victims.iter().filter_map(told).max().unwrap_or(began),
+            since: victims.iter().filter_map(told).max().unwrap_or(entry.since),
             victims,
         })
     }
@@ -103,14 +112,16 @@ impl Scheduler {
     /// What its queues have against a job on a node, with the least that it could take there.
     fn why_not_on(&self, job: &Job, node: &Node) -> Option<Wait> {
         let (queues, request) = (&self.queues, &*job.request);
-        let free = Room::new(&node.spec, node.taken()).least(request);
-        let (lane, load) = (queues.lane_of(job), free.or_else(|| least_on(node, request))?);
-        if let Some(excess) = queues.excess(lane, node.part, &load, false) {
+        let free = Room::new(node, node.taken()).least(request);
+        let (lane, load) =
+            (queues.lane_of(job), free.or_else(|| node.empty_room().least(request))?);
+        if let Some(excess) = queues.excess(lane, node.zone.part, &load, false) {
             Some(Wait::Limit(Box::new(excess)))
-        } else if let Some((id, job)) = queues.holder(lane, node.part, &load) {
+        } else if let Some((id, job)) = queues.holder(lane, node.zone.part, &load) {
             Some(Wait::LimitHeld { queue: queues.path(id).clone(), job })
         } else {
-            let why = request.protected.then(|| queues.why_unsafe(lane, node.part, &load, false));
+            let why =
+                request.protected.then(|| queues.why_unsafe(lane, node.zone.part, &load, false));
             Some(Wait::NotSafe(Box::new(why??)))
         }
     }
@@ -124,17 +135,22 @@ impl Scheduler {
             let holds = self.holds_ahead_of(job);
             let keeps_out =
                 |&last: &usize| !self.can_start(job.shape(), &bounds, &holds[..=last], now);
-            let Hold { job, grant, until, .. } = &holds[(0..holds.len()).find(keeps_out)?];
-            return Some(Wait::RoomHeld { job: *job, grant: grant.clone(), until: *until });
+            let Hold { job, places, until } = &holds[(0..holds.len()).find(keeps_out)?];
+            let grant = places.first().map(|held| self.nodes[held.node].grant(&held.booking))?;
+            return Some(Wait::RoomHeld { job: *job, grant, until: *until });
         }
-        let (node, shortages, bound) = (self.usable_nodes(job))
-            .filter(|node| node.could_fit(&job.request))
+        let (node, shortages, bound) = (self.nodes.all().iter())
+            .filter(|node| self.may_use(job, node) && node.could_fit(&job.request))
             .map(|node| (node, node.room().shortages(&job.request), self.why_not_on(job, node)))
             .min_by_key(|(node, lacks, bound)| {
                 (node.closure().is_some(), !lacks.is_empty(), bound.is_some(), lacks.len())
             })?;
         if bound.is_some() {
             return bound;
+        }
+        if !job.request.nodes.is_one() {
+            let [suitable, free] = [false, true].map(|now| self.count_nodes(job, now));
+            return Some(Wait::Nodes { wanted: job.request.nodes.get(), suitable, free });
         }
         if let Some(Outage { cause, .. }) = node.closure() {
             return Some(Wait::Closed { node: node.spec.name.clone(), cause: cause.clone() });
@@ -146,20 +162,20 @@ impl Scheduler {
             self.queues.find(None, &|shape, bounds| bounds.lets_in(shape)).unwrap_or(job.id);
         let standing = self.queues.standing(
             self.queues.lane_of(job),
-            node.part,
+            node.zone.part,
             job.request.protected,
-            &least_on(node, &job.request)?,
+            &node.empty_room().least(&job.request)?,
         );
         let is_short = |id: &DeviceId| shortages.iter().any(|short| short.resource == id.resource);
         let outages = node.outages.iter().filter(|out| out.device.as_ref().is_some_and(is_short));
         let outages = outages.cloned().collect();
-        let holders: BTreeSet<JobId> = (node.tenants.iter())
-            .filter(|(_, tenant)| {
-                shortages
-                    .iter()
-                    .any(|short| tenant.grant.parts_of(&short.resource).next().is_some())
+        let holders: BTreeSet<JobId> = (node.tenants().iter())
+            .filter(|tenant| {
+                let mut held =
+                    tenant.booking.0.iter().map(|&(at, _)| &node.spec.stocks[at].resource);
+                held.any(|held| shortages.iter().any(|short| short.resource == *held))
             })
-            .map(|(attempt, _)| attempt.job)
+            .map(|tenant| tenant.attempt.job)
             .collect();
         Some(Wait::Room {
             node: node.spec.name.clone(),
@@ -172,20 +188,33 @@ impl Scheduler {
         })
     }
 
+    /// The most in any one part that a job fits on: now, or if they were empty.
+    fn count_nodes(&self, job: &Job, now: bool) -> u32 {
+        let has_room =
+            |node: &Node| node.is_open() && Room::new(node, node.taken()).fits(&job.request);
+        let nodes = self.nodes.all().iter().filter(|node| {
+            self.may_use(job, node) && node.could_fit(&job.request) && (!now || has_room(node))
+        });
+        let mut parts = Counter::default();
+        nodes.map(|node| parts.add(node, 1) as u32).max().unwrap_or(0)
+    }
+
     pub fn node_name(&self, id: NodeId) -> Option<&str> {
-        self.nodes.get(&id).map(|node| node.spec.name.as_str())
+        self.nodes.get(id).map(|node| node.spec.name.as_str())
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeUse> {
-        self.nodes.values().map(|node| {
+        self.nodes.all().iter().map(|node| {
             let unused = |stock: &Stock| StockUse {
                 stock: stock.clone(),
                 booked: Amount::ZERO,
                 holders: Vec::new(),
             };
             let mut stocks: Vec<_> = node.spec.stocks.iter().map(unused).collect();
-            for (&attempt, tenant) in &node.tenants {
-                for (position, amount) in node.spec.positions(&tenant.grant) {
+            let mut tenants: Vec<_> = node.tenants().iter().collect();
+            tenants.sort_unstable_by_key(|tenant| tenant.attempt);
+            for &Tenant { attempt, ref booking, .. } in tenants {
+                for &(position, amount) in &booking.0 {
                     stocks[position].booked += amount;
                     stocks[position].holders.push(Holder { attempt, amount });
                 }

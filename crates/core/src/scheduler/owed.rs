@@ -1,21 +1,23 @@
 //! Finding a task that a queue owes, and a way to start it.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
 
 use super::Scheduler;
-use super::victims::{Choice, Victims, without_any_victim};
+use super::prospects::Gone;
+use super::victims::{Choice, Victims};
 use crate::backlog::Shape;
-use crate::node::{Booked, Node};
-use crate::placement::Room;
+use crate::hold::Hold;
+use crate::nodes::{self, Booked, Node, Scope, Zone};
 use crate::queues::{Bounds, BranchId, Seat};
-use crate::{Amounts, Grant, Job, JobId, NodeId, Time};
+use crate::{Amounts, Job, JobId, NodeId, Place, Request, Time};
+
+/// On a large cluster, so many more nodes than a job needs are looked at for its place.
+const LOOKS: usize = 4;
 
 enum Way {
-    Start(NodeId, Grant),
-    /// Not on the guarantee, and passing these jobs.
-    Borrow(NodeId, Grant, Vec<JobId>),
+    Start(Vec<Place>),
+    /// Not on the guarantee, and passing these.
+    Borrow(Vec<Place>, Vec<Hold>),
     Reclaim {
         choice: Choice,
         is_safe: bool,
@@ -27,12 +29,11 @@ struct Debt<'a> {
     scheduler: &'a Scheduler,
     queue: BranchId,
     now: Time,
-    /// The nodes without the queue's own tasks.
-    drained: OnceCell<BTreeMap<NodeId, Booked>>,
-    /// A job that is ahead in this queue and waits only for its own tasks to end, and its node as it
-    /// will be then. Were the guarantee to let smaller tasks have that place, it would wait for ever.
-    ahead: Option<(JobId, NodeId, Booked)>,
-    victims: OnceCell<Victims<'a>>,
+    /// A job that is ahead in this queue and waits only for its own tasks to end. Were the guarantee
+    /// to let smaller tasks have its place, it would wait for ever.
+    ahead: Option<JobId>,
+    /// That job's nodes, as they will be then.
+    held: Vec<(NodeId, Booked)>,
 }
 
 impl Scheduler {
@@ -43,13 +44,13 @@ impl Scheduler {
             self.first_entitled(queue).filter(|&first| first != job).into_iter().chain(ahead),
         );
         match way {
-            Way::Start(node, grant) => {
+            Way::Start(places) => {
                 let is_safe = self.job(job)?.request.protected;
-                self.launch(job, node, grant, Some(Seat { queue, is_safe }), now)
+                self.launch(job, places, Some(Seat { queue, is_safe }), now)
             }
-            Way::Borrow(node, grant, passed) => {
-                self.note_passing(passed);
-                self.launch(job, node, grant, None, now)
+            Way::Borrow(places, holds) => {
+                self.note_holds(&holds);
+                self.launch(job, places, None, now)
             }
             Way::Reclaim { choice, is_safe } => {
                 self.reclaim(job, Seat { queue, is_safe }, choice, now)
@@ -59,23 +60,32 @@ impl Scheduler {
 
     /// With the queue that owes it, and any job whose place it has to leave.
     fn first_owed(&self, now: Time) -> Option<(BranchId, JobId, Way, Option<JobId>)> {
-        let emptied = [const { OnceCell::new() }; 2];
-        let might_start = |Shape { request, .. }: Shape<'_>, safely: bool| {
-            let emptied =
-                || emptied[usize::from(safely)].get_or_init(|| without_any_victim(self, safely));
-            let mut nodes = self.open_nodes().filter(|(_, node)| node.has_label_for(request));
-            nodes.clone().any(|(_, node)| Room::new(&node.spec, node.taken()).fits(request))
-                || nodes.any(|(id, node)| Room::new(&node.spec, &emptied()[&id]).fits(request))
-        };
+        let might_start = |shape: Shape<'_>, safely| self.might_start(shape.request, safely);
         let next = |after| self.queues.next_owing(after, might_start);
         let mut owing = next(None)?;
         loop {
-            let (queue, drained, victims) = (owing.queue(), OnceCell::new(), OnceCell::new());
-            let mut debt = Debt { scheduler: self, queue, now, drained, ahead: None, victims };
+            let queue = owing.queue();
+            let mut debt = Debt { scheduler: self, queue, now, ahead: None, held: Vec::new() };
             if let Some((job, way)) = debt.first_way() {
-                return Some((queue, job, way, debt.ahead.map(|(job, ..)| job)));
+                return Some((queue, job, way, debt.ahead));
             }
             owing = next(Some(owing))?;
+        }
+    }
+
+    /// In free room, or without every task that any queue might reclaim. This spares a look at each of
+    /// the queues that are owed what nothing can give them.
+    fn might_start(&self, request: &Request, safely: bool) -> bool {
+        let Some(scope) = self.nodes.scope(request, |_| Some(Amounts::default())) else {
+            return false;
+        };
+        self.nodes.has_room(request, &scope, &nodes::as_taken) || {
+            let gone = Gone::for_claimant(safely);
+            let vacancies = self.vacancies_without(gone);
+            let emptied = (self.prospects(&vacancies, request, &scope))
+                .filter(|node| scope.fits(node, &self.without_each(node)[gone as usize], request));
+            let vacant = self.nodes.vacant(request, &scope, &nodes::as_taken);
+            nodes::suffice(request, nodes::distinct(emptied.chain(vacant)))
         }
     }
 }
@@ -103,7 +113,7 @@ impl<'a> Debt<'a> {
                         && other.request.is_smaller_kind_of(shape.request)
                 };
                 (!failed.iter().any(has_failed) && self.may_have_way(shape, bounds))
-                    || (seeks_ahead && self.when_drained(shape, bounds, fits(shape)).is_some())
+                    || (seeks_ahead && self.when_drained(shape, bounds).is_some())
             };
             let job = scheduler.job(scheduler.queues.find_in(queue, after, &is_worth_a_look)?)?;
             if let Some(way) = self.way(job) {
@@ -116,7 +126,7 @@ impl<'a> Debt<'a> {
             if is_foremost && bounds.is_open() {
                 failed.push(job.shape());
             }
-            if seeks_ahead && self.when_drained(job.shape(), &bounds, fits(job.shape())).is_some() {
+            if seeks_ahead && self.when_drained(job.shape(), &bounds).is_some() {
                 seeks_ahead = false;
                 self.hold_place(job);
             }
@@ -124,18 +134,18 @@ impl<'a> Debt<'a> {
         }
     }
 
-    /// The most that a task may hold on a node and be owed, but for the limits above the queue.
+    /// The most that a task may hold in a zone and be owed, but for the limits above the queue.
     fn ceiling(
         &self,
-        node: &Node,
+        zone: &Zone,
         shape: Shape<'_>,
         bounds: &Bounds<'_>,
         safely: bool,
     ) -> Option<Amounts> {
         let queues = &self.scheduler.queues;
-        let mut ceiling = queues.room(self.queue, node.part, shape.request, safely)?;
-        ceiling.tighten(&*bounds.ceiling(node, shape)?);
-        ceiling.tighten(&queues.own_left(self.queue, node.part, self.ahead.is_some()));
+        let mut ceiling = queues.room(self.queue, zone.part, shape.request, safely)?;
+        ceiling.tighten(&bounds.ceiling(zone, shape)?);
+        ceiling.tighten(&queues.own_left(self.queue, zone.part, self.ahead.is_some()));
         self.may_begin(shape).then_some(ceiling)
     }
 
@@ -143,71 +153,74 @@ impl<'a> Debt<'a> {
         shape.is_begun || self.scheduler.queues.with_enough_jobs(self.queue).is_none()
     }
 
-    fn in_free_room<T>(
-        &self,
-        shape: Shape<'_>,
-        bounds: &Bounds<'_>,
-        take: impl Fn(Room<'_>) -> Option<T>,
-    ) -> Option<(NodeId, T)> {
-        self.scheduler.open_nodes().find_map(|(id, node)| {
-            let mut ceiling = self.ceiling(node, shape, bounds, false)?;
+    /// For a task that starts at once.
+    fn free_scope(&self, shape: Shape<'_>, bounds: &Bounds<'_>) -> Option<Scope<'a>> {
+        self.scheduler.nodes.scope(shape.request, |zone| {
+            let mut ceiling = self.ceiling(zone, shape, bounds, false)?;
             for (_, limits, used) in self.scheduler.queues.limited(self.queue) {
-                ceiling.tighten(&limits.left(used, node.part));
+                ceiling.tighten(&limits.left(used, zone.part));
             }
-            let mut taken = Cow::Borrowed(node.taken());
-            if let Some((.., held)) = self.ahead.as_ref().filter(|(_, on, _)| *on == id) {
-                taken = Cow::Owned(taken.max(held));
-            }
-            Some((id, take(Room::new(&node.spec, &taken).under(&ceiling))?))
+            Some(ceiling)
         })
     }
 
+    fn reclaim_scope(
+        &self,
+        shape: Shape<'_>,
+        bounds: &Bounds<'_>,
+        safely: bool,
+    ) -> Option<Scope<'a>> {
+        let ceiling = |zone: &Zone| self.ceiling(zone, shape, bounds, safely);
+        self.scheduler.nodes.scope(shape.request, ceiling)
+    }
+
+    fn taken<'n>(&self, node: &'n Node) -> Option<Cow<'n, Booked>> {
+        let mut taken = Cow::Borrowed(node.taken());
+        let held = self.held.iter().filter(|(id, _)| *id == node.id);
+        held.for_each(|(_, held)| taken.to_mut().raise_to(held));
+        Some(taken)
+    }
+
     /// Never false where [`way`](Self::way) would find one, and far cheaper.
-    fn may_have_way(&self, shape: Shape<'_>, bounds: &Bounds<'_>) -> bool {
-        let may_reclaim = |(id, node)| {
-            [false, true].into_iter().any(|safely| {
-                let ceiling = self.ceiling(node, shape, bounds, safely);
-                ceiling.filter(|most| most.holds(&shape.request.least())).is_some_and(|ceiling| {
-                    self.victims().might_make_room(id, shape.request, ceiling, safely)
-                })
-            })
+    fn may_have_way(&self, shape @ Shape { request, .. }: Shape<'_>, bounds: &Bounds<'_>) -> bool {
+        let has_room = |scope| self.scheduler.nodes.has_room(request, &scope, &|n| self.taken(n));
+        let may_reclaim = |safely| {
+            self.reclaim_scope(shape, bounds, safely)
+                .is_some_and(|scope| self.victims().might_make_room(request, &scope, safely))
         };
-        self.in_free_room(shape, bounds, fits(shape)).is_some()
-            || self.scheduler.open_nodes().any(may_reclaim)
+        self.free_scope(shape, bounds).is_some_and(has_room)
+            || may_reclaim(false)
+            || may_reclaim(true)
     }
 
     fn way(&self, job: &Job) -> Option<Way> {
-        let (scheduler, shape) = (self.scheduler, job.shape());
+        let (scheduler, shape, request) = (self.scheduler, job.shape(), &*job.request);
         let bounds = scheduler.queues.bounds_of(job, Some(self.queue));
-        if let Some((node, grant)) =
-            self.in_free_room(shape, &bounds, |room| room.place(&job.request))
-        {
-            return Some(Way::Start(node, grant));
+        let free = self.free_scope(shape, &bounds).and_then(|scope| {
+            scheduler.packer.place(&scheduler.nodes, request, &scope, &|node| self.taken(node))
+        });
+        if let Some(places) = free {
+            return Some(Way::Start(places));
         }
         let is_own = job.queue == *scheduler.queues.path(self.queue);
         let (choice, is_safe) =
             [true, false].into_iter().filter(|&safely| is_own || !safely).find_map(|safely| {
-                let sites = scheduler.open_nodes().filter_map(|(id, node)| {
-                    let ceiling = self.ceiling(node, shape, &bounds, safely)?;
-                    ceiling.holds(&job.request.least()).then_some((id, ceiling))
-                });
-                let mut sites = sites.peekable();
-                sites.peek()?;
-                Some((self.victims().cheapest(sites, &job.request, safely)?, safely))
+                let scope = self.reclaim_scope(shape, &bounds, safely)?;
+                Some((self.victims().cheapest(request, &scope, safely)?, safely))
             })?;
         // Nothing is stopped for a task that can borrow its room.
-        let holds = scheduler.holds_ahead_of(job);
-        Some(match scheduler.place(job, &holds, self.now) {
-            Some((node, grant)) => Way::Borrow(node, grant, holds.iter().map(|h| h.job).collect()),
-            None => Way::Reclaim { choice, is_safe },
-        })
+        let all_bounds = scheduler.queues.bounds_of(job, None);
+        if scheduler.can_start(shape, &all_bounds, &[], self.now) {
+            let holds = scheduler.holds_ahead_of(job);
+            if let Some(places) = scheduler.place(job, &holds, self.now) {
+                return Some(Way::Borrow(places, holds));
+            }
+        }
+        Some(Way::Reclaim { choice, is_safe })
     }
 
-    fn victims(&self) -> &Victims<'a> {
-        self.victims.get_or_init(|| {
-            let held = self.ahead.as_ref().map(|(_, node, booked)| (*node, booked));
-            Victims::new(self.scheduler, self.queue, held, self.now)
-        })
+    fn victims(&self) -> Victims<'_> {
+        Victims::new(self.scheduler, self.queue, &self.held, self.now)
     }
 
     fn hold_place(&mut self, job: &Job) {
@@ -219,44 +232,39 @@ impl<'a> Debt<'a> {
             return;
         }
         let bounds = scheduler.queues.bounds_of(job, Some(self.queue));
-        let place = self.when_drained(shape, &bounds, |room| {
-            let mut booked = room.booked.clone();
-            booked.add(room.spec, &room.place(&job.request)?);
-            Some(booked)
-        });
-        self.ahead = place.map(|(node, booked)| (job.id, node, booked));
-        self.victims.take();
+        if let Some(held) = self.when_drained(shape, &bounds) {
+            (self.ahead, self.held) = (Some(job.id), held);
+        }
     }
 
-    /// Offers the room that there would be without the queue's own tasks.
-    fn when_drained<T>(
+    /// The nodes that a task would get without the queue's own tasks, as they would then be.
+    fn when_drained(
         &self,
-        shape: Shape<'_>,
+        shape @ Shape { request, .. }: Shape<'_>,
         bounds: &Bounds<'_>,
-        take: impl Fn(Room<'_>) -> Option<T>,
-    ) -> Option<(NodeId, T)> {
-        let Scheduler { queues, .. } = self.scheduler;
-        let drained = self.drained.get_or_init(|| {
-            let without_own = |node: &Node| {
-                let mut booked = node.future();
-                for tenant in node.tenants.values().filter(|tenant| tenant.leaving_since.is_none())
-                {
-                    if queues.is_within(queues.entries()[&tenant.serial].lane, self.queue) {
-                        booked.remove(&node.spec, &tenant.grant);
+    ) -> Option<Vec<(NodeId, Booked)>> {
+        let Scheduler { queues, nodes, .. } = self.scheduler;
+        let scope = nodes.scope(request, |zone| {
+            let mut ceiling = bounds.ceiling(zone, shape).filter(|_| self.may_begin(shape))?;
+            ceiling.tighten(&queues.left_without(self.queue, zone.part));
+            Some(ceiling)
+        })?;
+        let wanted = request.nodes.count();
+        scope.by_part().into_iter().find_map(|(_, scope)| {
+            let places =
+                nodes.promising(request, &scope, wanted + LOOKS).into_iter().filter_map(|node| {
+                    let mut booked = node.future();
+                    for tenant in
+                        node.tenants().iter().filter(|tenant| tenant.leaving_since.is_none())
+                    {
+                        if queues.is_within(queues.entry(tenant.serial).lane, self.queue) {
+                            booked.remove(&tenant.booking);
+                        }
                     }
-                }
-                booked
-            };
-            self.scheduler.open_nodes().map(|(id, node)| (id, without_own(node))).collect()
-        });
-        self.scheduler.open_nodes().filter(|_| self.may_begin(shape)).find_map(|(id, node)| {
-            let mut ceiling = bounds.ceiling(node, shape)?.into_owned();
-            ceiling.tighten(&queues.left_without(self.queue, node.part));
-            Some((id, take(Room::new(&node.spec, &drained[&id]).under(&ceiling))?))
+                    booked.add(&scope.room(node, &booked)?.place(request)?);
+                    Some((node.id, booked))
+                });
+            Some(places.take(wanted).collect::<Vec<_>>()).filter(|places| places.len() == wanted)
         })
     }
-}
-
-fn fits(shape: Shape<'_>) -> impl Fn(Room<'_>) -> Option<()> {
-    move |room| room.fits(shape.request).then_some(())
 }

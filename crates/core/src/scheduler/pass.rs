@@ -2,12 +2,12 @@
 
 use super::{Effect, Scheduler};
 use crate::backlog::Shape;
-use crate::hold::{self, Hold};
-use crate::placement::Room;
+use crate::hold::{self, Hold, Planner};
+use crate::nodes::{self, Node, Scope};
 use crate::queues::{Bounds, Seat};
-use crate::{Grant, Job, JobId, NodeId, Time};
+use crate::{Job, JobId, Place, Time};
 
-/// Each costs a look at every running task. A job further back gets its hold as these start.
+/// Each is planned anew for every start. A job further back gets its hold as these start.
 const MOST_HOLDS: usize = 8;
 
 impl Scheduler {
@@ -29,9 +29,9 @@ impl Scheduler {
         let placeable = self.exempt().find(|(job, holds)| self.place(job, holds, now).is_some());
         let (id, holds) =
             placeable.map(|(job, holds)| (job.id, holds)).or_else(|| self.next_to_start(now))?;
-        let (node, grant) = self.place(self.job(id)?, &holds, now)?;
-        self.note_passing(holds.iter().map(|hold| hold.job));
-        self.launch(id, node, grant, None, now)
+        let places = self.place(self.job(id)?, &holds, now)?;
+        self.note_holds(&holds);
+        self.launch(id, places, None, now)
     }
 
     /// The first job that can start in spite of the holds ahead of it, and those holds.
@@ -70,11 +70,14 @@ impl Scheduler {
             return None;
         }
         let fits = |shape: Shape<'_>, bounds: &Bounds<'_>| {
-            self.open_nodes().any(|(id, node)| {
-                bounds.ceiling(node, shape).is_some_and(|ceiling| {
-                    let booked = hold::with_grants(earlier, id, node, node.idle.clone());
-                    Room::new(&node.spec, &booked).under(&ceiling).fits(shape.request)
-                })
+            self.scope(shape, bounds).is_some_and(|scope| {
+                let has_room = |node: &&Node| {
+                    scope.fits(node, &hold::with_held(earlier, node, &node.idle), shape.request)
+                };
+                nodes::suffice(
+                    shape.request,
+                    self.nodes.suitable(shape.request, &scope).filter(has_room),
+                )
             })
         };
         let last = earlier.last().and_then(|hold| self.job(hold.job));
@@ -85,41 +88,34 @@ impl Scheduler {
 
     pub(super) fn plan_hold(&self, job: &Job, earlier: &[Hold]) -> Option<Hold> {
         let bounds = self.queues.bounds_of(job, None);
-        let nodes = (self.open_nodes())
-            .filter_map(|(id, node)| Some((id, node, bounds.ceiling(node, job.shape())?)));
-        Hold::plan(nodes, job, self.passed_since(job), earlier)
+        let planner =
+            Planner { nodes: &self.nodes, job, passed: self.passed.get(&job.id), earlier };
+        planner.plan(&self.scope(job.shape(), &bounds)?)
+    }
+
+    pub(super) fn scope(&self, shape: Shape<'_>, bounds: &Bounds<'_>) -> Option<Scope<'_>> {
+        self.nodes.scope(shape.request, |zone| bounds.ceiling(zone, shape))
     }
 
     pub(super) fn can_start(
         &self,
-        shape: Shape<'_>,
+        shape @ Shape { request, .. }: Shape<'_>,
         bounds: &Bounds<'_>,
         holds: &[Hold],
         now: Time,
     ) -> bool {
-        let fits = |room: Room<'_>| room.fits(shape.request).then_some(());
-        self.find_room(shape, bounds, holds, now, fits).is_some()
+        self.scope(shape, bounds).is_some_and(|scope| {
+            self.nodes
+                .has_room(request, &scope, &|node| Some(hold::around(holds, node, request, now)))
+        })
     }
 
-    pub(super) fn place(&self, job: &Job, holds: &[Hold], now: Time) -> Option<(NodeId, Grant)> {
-        let bounds = self.queues.bounds_of(job, None);
-        self.find_room(job.shape(), &bounds, holds, now, |room| room.place(&job.request))
-    }
-
-    /// Offers each node's room, less what the holds keep from this request, until one is taken.
-    fn find_room<T>(
-        &self,
-        shape: Shape<'_>,
-        bounds: &Bounds<'_>,
-        holds: &[Hold],
-        now: Time,
-        take: impl Fn(Room<'_>) -> Option<T>,
-    ) -> Option<(NodeId, T)> {
-        self.open_nodes().find_map(|(id, node)| {
-            let ceiling = bounds.ceiling(node, shape)?;
-            let binding =
-                holds.iter().filter(|hold| hold.node == id && !hold.outlasts(shape.request, now));
-            Some((id, take(Room::new(&node.spec, &hold::around(binding, node)).under(&ceiling))?))
+    /// In the room that the holds leave to this job.
+    pub(super) fn place(&self, job: &Job, holds: &[Hold], now: Time) -> Option<Vec<Place>> {
+        let (bounds, request) = (self.queues.bounds_of(job, None), &*job.request);
+        let scope = self.scope(job.shape(), &bounds)?;
+        self.packer.place(&self.nodes, request, &scope, &|node| {
+            Some(hold::around(holds, node, request, now))
         })
     }
 
@@ -127,16 +123,17 @@ impl Scheduler {
     pub(super) fn launch(
         &mut self,
         id: JobId,
-        node: NodeId,
-        grant: Grant,
+        places: Vec<Place>,
         seat: Option<Seat>,
         now: Time,
     ) -> Option<()> {
         let job = self.job(id)?;
         let (index, time) = (job.next_task()?, job.request.time);
-        let attempt = self.start(id, index, node, grant.clone(), seat, now)?;
-        self.blocked_since.remove(&id);
-        self.effects.push_back(Effect::Start { attempt, node, grant, time });
+        let attempt = self.start(id, index, places.clone(), seat, now)?;
+        self.passed.remove(&id);
+        for (rank, Place { node, grant }) in (0..).zip(places) {
+            self.effects.push_back(Effect::Start { attempt, rank, node, grant, time });
+        }
         Some(())
     }
 }

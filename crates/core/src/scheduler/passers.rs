@@ -4,11 +4,11 @@
 //! between it and its guarantee, no more start.
 
 use super::Scheduler;
-use super::victims::{Victims, without_borrowers};
+use super::prospects::Gone;
+use super::victims::Victims;
 use crate::backlog::Shape;
-use crate::hold::Hold;
-use crate::node::{Booked, Node};
-use crate::placement::Room;
+use crate::hold::{Hold, Passed};
+use crate::nodes::{self, Node};
 use crate::queues::{Bounds, BranchId};
 use crate::{Job, JobId, Resource, Time};
 
@@ -25,13 +25,18 @@ pub(super) struct Pause {
 impl Scheduler {
     pub(super) fn note_passing(&mut self, passed: impl IntoIterator<Item = JobId>) {
         for job in passed {
-            self.blocked_since.entry(job).or_insert(self.next_serial);
+            let (since, nodes) = (self.next_serial, Default::default());
+            self.passed.entry(job).or_insert(Passed { since, nodes });
         }
     }
 
-    /// Tasks with a serial from this on have passed the job.
-    pub(super) fn passed_since(&self, job: &Job) -> u64 {
-        self.blocked_since.get(&job.id).copied().unwrap_or(self.next_serial)
+    /// A task passes these.
+    pub(super) fn note_holds(&mut self, holds: &[Hold]) {
+        self.note_passing(holds.iter().map(|hold| hold.job));
+        for Hold { job, places, .. } in holds {
+            let nodes = places.iter().map(|held| held.node).collect();
+            self.passed.entry(*job).and_modify(|passed| passed.nodes = nodes);
+        }
     }
 
     /// The first job in or below a queue that its guarantee is large enough for.
@@ -45,7 +50,7 @@ impl Scheduler {
     pub(super) fn renew_pauses(&mut self, now: Time) {
         let mut queues = self.queues.take_settled();
         queues.extend(self.pauses.iter().map(|pause| pause.queue));
-        queues.retain(|&queue| self.queues.is_queue(queue) && !self.blocked_since.is_empty());
+        queues.retain(|&queue| self.queues.is_queue(queue) && !self.passed.is_empty());
         self.pauses = queues.into_iter().filter_map(|queue| self.pause(queue, now)).collect();
     }
 
@@ -87,32 +92,37 @@ impl Scheduler {
 
     fn pause(&self, queue: BranchId, now: Time) -> Option<Pause> {
         let (queues, job) = (&self.queues, self.job(self.first_entitled(queue)?)?);
-        let since = *self.blocked_since.get(&job.id)?;
+        let since = self.passed.get(&job.id)?.since;
         let (_, part, safely) =
             queues.owing_but_for(job, since).filter(|(own, ..)| *own == queue)?;
         (job.is_begun() || queues.with_enough_jobs(queue).is_none()).then_some(())?;
 
         // It must then have a place, or the guarantee would lie idle for nothing.
         let bounds = queues.bounds_of(job, Some(queue));
-        let fits = |node: &Node, mut booked: Booked| {
-            for tenant in node.tenants.values().filter(|tenant| tenant.serial >= since) {
-                let entry = &queues.entries()[&tenant.serial];
+        let request = &*job.request;
+        let scope = self.nodes.scope(request, |zone| {
+            let mut ceiling = bounds.ceiling(zone, job.shape()).filter(|_| zone.part == part)?;
+            ceiling.tighten(&queues.left_without(queue, part));
+            Some(ceiling)
+        })?;
+        let victims = Victims::new(self, queue, &[], now);
+        let fits = |node: &&Node| {
+            let mut booked = victims.emptied(node, safely);
+            for tenant in node.tenants().iter().filter(|tenant| tenant.serial >= since) {
+                let entry = queues.entry(tenant.serial);
                 if entry.seat.is_some() && queues.is_within(entry.lane, queue) {
-                    booked.remove(&node.spec, &tenant.grant);
+                    booked.remove(&tenant.booking);
                 }
             }
-            bounds.ceiling(node, job.shape()).is_some_and(|mut ceiling| {
-                ceiling.to_mut().tighten(&queues.left_without(queue, part));
-                Room::new(&node.spec, &booked).under(&ceiling).fits(&job.request)
-            })
+            node.is_open() && scope.fits(node, &booked, request)
         };
-        let mut nodes = self.open_nodes().filter(|(_, node)| node.part == part);
-        // Borrowers are nearly always enough, and can be found a node at a time.
-        let has_place =
-            nodes.clone().any(|(_, node)| fits(node, without_borrowers(self, queue, node))) || {
-                let victims = Victims::new(self, queue, None, now);
-                nodes.any(|(id, node)| fits(node, victims.emptied_node(id, safely).clone()))
-            };
+        let passers = queues.charged_since(queue, part, since).flat_map(|entry| &entry.nodes);
+        let vacancies = self.vacancies_without(Gone::for_claimant(safely));
+        let likely = (self.nodes.vacant(request, &scope, &nodes::as_taken))
+            .chain(self.nodes.promising(request, &scope, 1))
+            .chain(passers.map(|&id| &self.nodes[id]))
+            .chain(self.prospects(&vacancies, request, &scope));
+        let has_place = nodes::suffice(request, nodes::distinct(likely).filter(fits));
         has_place.then(|| Pause {
             queue,
             job: job.id,

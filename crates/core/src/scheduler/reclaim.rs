@@ -2,10 +2,9 @@
 
 use super::Scheduler;
 use super::victims::Choice;
-use crate::node::Reclaim;
-use crate::placement::Room;
+use crate::nodes::{self, Node, Reclaim};
 use crate::queues::{Entry, Owner, Seat};
-use crate::{Amounts, AttemptId, Claimant, Grant, Job, JobId, NodeId, Time};
+use crate::{Amounts, AttemptId, Claimant, Job, JobId, Place, Time};
 
 impl Scheduler {
     /// For one task of a job, which is charged as `seat` says from now on. That it outranks its
@@ -17,41 +16,46 @@ impl Scheduler {
         choice: Choice,
         now: Time,
     ) -> Option<()> {
-        let Choice { node, grant, victims, swaps } = choice;
+        let Choice { places, victims, swaps } = choice;
         for (victim, heir) in swaps {
-            self.queues.reseat(heir, self.queues.entries()[&victim].seat);
+            self.queues.reseat(heir, self.queues.entry(victim).seat);
         }
         let claimant = Claimant { job: id, queue: self.queues.path(seat.queue).clone(), at: now };
         for serial in victims {
-            let Entry { owner, node, .. } = self.queues.entries()[&serial];
-            match owner {
-                Owner::Task(attempt) => self.evict(attempt, node, &claimant),
+            match self.queues.entry(serial).owner {
+                Owner::Task(attempt) => self.evict(attempt, &claimant),
                 Owner::Reclaim(_) => drop(self.end_reclaim(serial)),
             }
         }
 
         self.edit(id, |job| job.reclaiming += 1).ok()?;
-        let (job, place) = (self.jobs.get(&id)?, self.nodes.get_mut(&node)?);
+        let (job, mut load) = (self.jobs.get(&id)?, Amounts::default());
+        places
+            .iter()
+            .for_each(|(node, booking)| load.add(&self.nodes[*node].grant(booking).amounts()));
         let (serial, lane, is_protected) =
             (self.next_serial, self.queues.lane_of(job), job.request.protected);
         self.next_serial += 1;
         let entry = Entry {
             owner: Owner::Reclaim(id),
             lane,
-            node,
-            part: place.part,
-            load: grant.amounts().into(),
+            nodes: places.iter().map(|&(node, _)| node).collect(),
+            part: self.nodes[places.first()?.0].zone.part,
+            load: load.into(),
             since: now,
             is_protected,
             seat: Some(seat),
         };
         self.queues.enter(serial, entry);
-        place.reclaims_mut().push(Reclaim { serial, job: id, grant });
+        for (node, booking) in places {
+            self.nodes
+                .edit(node, |node| node.reclaims_mut().push(Reclaim { serial, job: id, booking }));
+        }
         self.reclaims.insert(serial);
         Some(())
     }
 
-    fn evict(&mut self, attempt: AttemptId, node: NodeId, claimant: &Claimant) {
+    fn evict(&mut self, attempt: AttemptId, claimant: &Claimant) {
         let note = |job: &mut Job| {
             job.running_mut(attempt.index)
                 .into_iter()
@@ -61,7 +65,7 @@ impl Scheduler {
         };
         self.edit(attempt.job, note).ok();
         self.edit(claimant.job, |job| job.reclaims.note_victim(attempt)).ok();
-        self.stop(attempt, node);
+        self.stop(attempt);
     }
 
     /// Starts the task of the oldest reclaim that has room by now, in its own place or in another.
@@ -69,15 +73,18 @@ impl Scheduler {
         let mut untried = self.reclaims.range(self.untried_reclaims..);
         let found = untried.find_map(|&serial| Some((serial, self.room_for(serial)?)));
         self.untried_reclaims = self.next_serial;
-        let (serial, (node, grant)) = found?;
+        let (serial, places) = found?;
         let (job, entry) = self.end_reclaim(serial)?;
-        self.launch(job, node, grant, entry.seat, now)
+        self.launch(job, places, entry.seat, now)
     }
 
     /// Victims go all the same. A task that is still owed gets their room by a new reclaim.
-    pub(super) fn drop_reclaims(&mut self, is_dropped: impl Fn(NodeId, &Reclaim) -> bool) {
-        let dropped = self.all_reclaims().filter(|(node, reclaim)| is_dropped(*node, reclaim));
-        for serial in dropped.map(|(_, reclaim)| reclaim.serial).collect::<Vec<_>>() {
+    pub(super) fn drop_reclaims(&mut self, is_dropped: impl Fn(&Node, &Reclaim) -> bool) {
+        let dropped = self.reclaims.iter().copied().filter(|&serial| {
+            let mut nodes = self.queues.entry(serial).nodes.iter().map(|&id| &self.nodes[id]);
+            nodes.any(|node| node.reclaim(serial).is_some_and(|reclaim| is_dropped(node, reclaim)))
+        });
+        for serial in dropped.collect::<Vec<_>>() {
             self.end_reclaim(serial);
         }
     }
@@ -85,62 +92,62 @@ impl Scheduler {
     /// Those beyond the tasks that a job still wants to start.
     pub(super) fn drop_needless_reclaims(&mut self, id: JobId) {
         let Some(job) = self.job(id).filter(|job| job.reclaiming > 0) else { return };
-        let own = self.all_reclaims().filter(|(_, reclaim)| reclaim.job == id);
-        let needless = own.skip(job.wanted().try_into().unwrap_or(usize::MAX));
-        for serial in needless.map(|(_, reclaim)| reclaim.serial).collect::<Vec<_>>() {
+        let needless = self.reclaims_of(id).skip(job.wanted().try_into().unwrap_or(usize::MAX));
+        for serial in needless.collect::<Vec<_>>() {
             self.end_reclaim(serial);
         }
     }
 
-    /// Oldest first.
-    pub(super) fn all_reclaims(&self) -> impl Iterator<Item = (NodeId, &Reclaim)> {
-        self.reclaims.iter().filter_map(|serial| {
-            let node = self.queues.entries().get(serial)?.node;
-            Some((node, self.nodes.get(&node)?.reclaim(*serial)?))
-        })
+    /// Their serials, oldest first.
+    pub(super) fn reclaims_of(&self, job: JobId) -> impl Iterator<Item = u64> {
+        let all = self.reclaims.iter().copied();
+        all.filter(move |&serial| self.queues.entry(serial).owner == Owner::Reclaim(job))
     }
 
     fn end_reclaim(&mut self, serial: u64) -> Option<(JobId, Entry)> {
         self.reclaims.remove(&serial);
         self.untried_reclaims = 0;
         let entry = self.queues.withdraw(serial)?;
-        let reclaims = self.nodes.get_mut(&entry.node)?.reclaims_mut();
-        let job =
-            reclaims.remove(reclaims.iter().position(|reclaim| reclaim.serial == serial)?).job;
+        for &id in &entry.nodes {
+            self.nodes.edit(id, |node| node.reclaims_mut().retain(|other| other.serial != serial));
+        }
+        let Owner::Reclaim(job) = entry.owner else { return None };
         self.edit(job, |job| job.reclaiming -= 1).ok()?;
         Some((job, entry))
     }
 
-    fn room_for(&self, serial: u64) -> Option<(NodeId, Grant)> {
-        let entries = self.queues.entries();
-        let entry = entries.get(&serial)?;
+    fn room_for(&self, serial: u64) -> Option<Vec<Place>> {
+        let entry = self.queues.entry(serial);
         let Owner::Reclaim(id) = entry.owner else { return None };
-        let request = &self.job(id)?.request;
-        let others = self.open_nodes().filter(|(id, node)| {
-            *id != entry.node
-                && node.part == entry.part
-                && node.has_label_for(request)
-                && self.queues.may_use(entry.lane, node)
-        });
-        let nodes = [(entry.node, self.nodes.get(&entry.node)?)].into_iter().chain(others);
-        let mut roomy = nodes.filter(|(_, node)| node.room().fits(request)).peekable();
-        roomy.peek()?;
+        let request = &*self.job(id)?.request;
+        let scope = |ceiling: &Amounts| {
+            self.nodes.scope(request, |zone| {
+                let is_usable = zone.part == entry.part && self.queues.may_use(entry.lane, zone);
+                is_usable.then(|| ceiling.clone())
+            })
+        };
+        let own = entry.nodes.iter().map(|&id| &self.nodes[id]);
+        let own = own.filter(|node| node.room().fits(request));
+        // Within its load, it keeps its charge.
+        let widest = scope(&entry.load)?;
+        let others = self.nodes.vacant(request, &widest, &nodes::as_taken);
+        nodes::suffice(request, own.clone().chain(others)).then_some(())?;
 
-        // Within its load, it keeps its charge. Later reclaims give way to it under every limit.
+        // Later reclaims give way to it under every limit.
         let mut ceiling = Amounts::clone(&entry.load);
         for (branch, limits, used) in self.queues.limited(entry.lane) {
             let mut used = used.clone();
-            let later = self.reclaims.range(serial..).map(|serial| &entries[serial]);
+            let later = self.reclaims.range(serial..).map(|&serial| self.queues.entry(serial));
             for later in later.filter(|later| self.queues.is_within(later.lane, branch)) {
                 used.subtract(later.part, &later.load);
             }
             ceiling.tighten(&limits.left(&used, entry.part));
         }
-        ceiling.holds(&request.least()).then_some(())?;
-        roomy.find_map(|(id, node)| {
-            let own = (id == entry.node).then(|| node.taken_but(Some(serial)));
-            let room = Room::new(&node.spec, own.as_ref().unwrap_or_else(|| node.taken()));
-            Some((id, room.under(&ceiling).place(request)?))
-        })
+        let scope = scope(&ceiling)?;
+        let places = own.filter_map(|node| {
+            let booking = scope.room(node, &node.taken_but(Some(serial)))?.place(request)?;
+            Some(Place { node: node.id, grant: node.grant(&booking) })
+        });
+        self.packer.complete(places.collect(), &self.nodes, request, &scope, &nodes::as_taken)
     }
 }

@@ -26,6 +26,8 @@ impl Queues {
                     sum.iter().chain(expected.iter()).all(|(r, _)| sum.of(r) == expected.of(r))
                 };
                 assert!(is_sum(used, &|entry| self.is_within(entry.lane, id)));
+                let is_leaving = |e: &Entry| e.seat.is_none() && self.is_within(e.lane, id);
+                assert!(is_sum(&branch.leaving.parts[part], &is_leaving));
                 if id != ROOT && id == self.queue_id(id) {
                     let Book { charged, safe, .. } = self.book(id, part);
                     assert!(is_sum(charged, &|e| e

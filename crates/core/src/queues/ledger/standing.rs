@@ -59,25 +59,36 @@ impl Queues {
                 let mut full = naming.take_while(|(_, book)| !has_room(book, &book.charged));
                 let (queue, book) = full.find(|&(id, book)| {
                     let mut charged = book.charged.clone();
-                    let is_here = |entry: &&Entry| {
-                        entry.part == part
-                            && entry.seat.is_some_and(|seat| self.is_within(seat.queue, id))
-                    };
-                    let passers =
-                        self.entries.range(since..).map(|(_, entry)| entry).filter(is_here);
-                    passers.for_each(|entry| charged.subtract(&entry.load));
-                    has_room(book, &charged)
+                    self.charged_since(id, part, since).any(|passer| {
+                        charged.subtract(&passer.load);
+                        has_room(book, &charged)
+                    })
                 })?;
                 Some((queue, part, queue == own && book.could_be_safe(&load)))
             },
         )
     }
 
+    /// The entries from a serial on that are charged to a queue or lower.
+    pub(crate) fn charged_since(
+        &self,
+        queue: BranchId,
+        part: usize,
+        since: u64,
+    ) -> impl Iterator<Item = &Entry> {
+        let mut next = vec![queue];
+        let below = std::iter::from_fn(move || {
+            let queue = self.queue(next.pop()?);
+            next.extend(queue.children.iter().filter(|&&child| self.branch(child).begun_jobs > 0));
+            Some(&queue.books[part])
+        });
+        below.flat_map(move |book| book.here.range(since..)).map(|&serial| self.entry(serial))
+    }
+
     /// How a task that is owed by a queue stands to an entry.
     pub(crate) fn may_reclaim(&self, owed_by: BranchId, entry: &Entry) -> Option<Right> {
         let seat = entry.seat?;
-        let is_exempt = entry.is_protected || !self.queue(entry.lane).settings.is_reclaimable;
-        if is_exempt || self.is_within(entry.lane, owed_by) {
+        if self.is_exempt(entry) || self.is_within(entry.lane, owed_by) {
             return None;
         } else if !seat.is_safe && self.is_within(owed_by, seat.queue) {
             return Some(Right::Borrower);
@@ -94,10 +105,6 @@ impl Queues {
 
     pub(crate) fn depth(&self, id: BranchId) -> usize {
         self.branch(id).depth
-    }
-
-    pub(crate) fn own_queue(&self, lane: BranchId) -> BranchId {
-        self.queue_id(lane)
     }
 
     /// `None` if no guarantee above a lane names anything in the load.

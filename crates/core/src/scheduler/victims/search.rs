@@ -1,149 +1,138 @@
-//! The search for the cheapest set of victims on one node.
+//! The search for the cheapest set of victims for one node.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
-use super::{Budget, Cost, Victim, Victims, release, within};
-use crate::node::{Booked, Node};
+use super::{Budgets, Cost, Hunt, Victim};
+use crate::nodes::{Booked, Booking, Node};
 use crate::placement::Room;
-use crate::queues::Tally;
-use crate::{Amounts, Grant, NodeId, Request};
 
 /// How many more sets are tried on one node after the first. Up to a dozen tasks, that is all.
 const FURTHER_TRIES: usize = 8192;
 
-type Found<'s, 'a> = (Cost, NodeId, Grant, Vec<&'s Victim<'a>>);
+/// With what it holds on the node, if it runs there.
+type Candidate<'s, 'a> = (Victim<'a>, Option<&'s Booking>);
 
 /// Begins with every candidate gone, and spares each in turn, the dearest first, if the request still
 /// fits. That gives a set with no needless victim, and going back over the choices may give a cheaper.
 pub(super) struct Search<'s, 'a> {
-    victims: &'s Victims<'a>,
-    id: NodeId,
-    node: &'a Node,
-    request: &'s Request,
-    ceiling: Amounts,
+    hunt: &'s Hunt<'s, 'a>,
+    node: &'s Node,
+    /// The dearest first.
+    candidates: Vec<Candidate<'s, 'a>>,
     booked: Booked,
-    budgets: Vec<Budget<'a>>,
-    taken_of_kin: BTreeMap<usize, usize>,
-    taken: Vec<&'s Victim<'a>>,
+    budgets: Budgets<'a>,
+    /// For the task's other nodes, and then for this one.
+    taken: Vec<Victim<'a>>,
+    /// For each candidate so far: whether it is taken, and the cost up to it.
+    path: Vec<(bool, Cost)>,
     tries_left: usize,
-    /// On this node or an earlier one.
-    best: Option<Found<'s, 'a>>,
+    bound: Option<Cost>,
 }
 
 impl<'s, 'a> Search<'s, 'a> {
-    /// The cheaper of what was found before and what this node offers.
-    pub(super) fn improve(
-        best: Option<Found<'s, 'a>>,
-        victims: &'s Victims<'a>,
-        id: NodeId,
-        request: &'s Request,
-        ceiling: Amounts,
-        candidates: &[&'s Victim<'a>],
-    ) -> Option<Found<'s, 'a>> {
+    /// `None` if the request would not fit with every candidate gone.
+    pub(super) fn new(
+        hunt: &'s Hunt<'s, 'a>,
+        node: &'s Node,
+        taken: &[Victim<'a>],
+    ) -> Option<Self> {
+        let mut victims = hunt.candidates(node, taken);
+        victims.sort_by_key(|victim| (Reverse(victim.cost), victim.serial));
+        let booking = |serial| node.staying().find(|&(other, _)| other == serial).map(|(_, b)| b);
         let mut search = Self {
-            victims,
-            id,
-            node: &victims.scheduler.nodes[&id],
-            request,
-            ceiling,
-            booked: victims.futures[&id].clone(),
-            budgets: victims.budgets.clone(),
-            taken_of_kin: BTreeMap::new(),
-            taken: Vec::new(),
-            tries_left: candidates.len() + FURTHER_TRIES,
-            best,
+            hunt,
+            node,
+            candidates: victims.iter().map(|&victim| (victim, booking(victim.serial))).collect(),
+            booked: hunt.booked_without(node, taken),
+            budgets: hunt.budgets_without(taken),
+            taken: taken.to_vec(),
+            path: Vec::new(),
+            tries_left: victims.len() + FURTHER_TRIES,
+            bound: None,
         };
-        candidates.iter().for_each(|victim| search.set_gone(victim, true));
-        search.run(candidates);
-        search.best
+        (0..victims.len()).for_each(|position| search.set_gone(position, true));
+        search.fits().then_some(search)
     }
 
-    fn run(&mut self, candidates: &[&'s Victim<'a>]) {
-        // For each candidate so far: whether it is taken, and the cost up to it.
-        let mut path: Vec<(bool, Cost)> = Vec::new();
+    /// The cost, the place and the further victims.
+    pub(super) fn cheaper_than(
+        mut self,
+        bound: Option<Cost>,
+    ) -> Option<(Cost, Booking, Vec<Victim<'a>>)> {
+        let (earlier, mut best) = (self.taken.len(), None);
+        self.bound = bound;
         loop {
-            let is_on = match candidates.get(path.len()) {
-                None => {
-                    self.record(path.last().map(|&(_, cost)| cost).unwrap_or_default());
-                    false
-                }
-                Some(victim) => self.spare(victim, &mut path) || self.take(victim, &mut path),
-            };
-            if !is_on && !self.turn_back(candidates, &mut path) {
-                return;
+            let is_whole = self.path.len() == self.candidates.len();
+            if is_whole
+                && self.bound.is_none_or(|bound| self.cost() < bound)
+                && let Some(booking) =
+                    self.with_room(|room| room.place(self.hunt.request)).flatten()
+            {
+                self.bound = Some(self.cost());
+                best = Some((self.cost(), booking, self.taken[earlier..].to_vec()));
+            }
+            let is_on = !is_whole && (self.spare() || self.take());
+            if !is_on && !self.turn_back() {
+                return best;
             }
         }
     }
 
     /// Goes back to the last one that was spared and may be taken instead.
-    fn turn_back(&mut self, candidates: &[&'s Victim<'a>], path: &mut Vec<(bool, Cost)>) -> bool {
-        while let Some((is_taken, _)) = path.pop().filter(|_| self.tries_left > 0) {
-            let victim = candidates[path.len()];
+    fn turn_back(&mut self) -> bool {
+        while let Some((is_taken, _)) = self.path.pop().filter(|_| self.tries_left > 0) {
             if is_taken {
                 self.taken.pop();
-                victim
-                    .kin
-                    .into_iter()
-                    .for_each(|kin| *self.taken_of_kin.entry(kin).or_default() -= 1);
                 continue;
             }
-            self.set_gone(victim, true);
-            if self.take(victim, path) {
+            self.set_gone(self.path.len(), true);
+            if self.take() {
                 return true;
             }
         }
         false
     }
 
-    fn spare(&mut self, victim: &Victim<'_>, path: &mut Vec<(bool, Cost)>) -> bool {
+    fn spare(&mut self) -> bool {
         self.tries_left = self.tries_left.saturating_sub(1);
-        self.set_gone(victim, false);
-        let fits = self.with_room(|room| room.fits(self.request));
+        self.set_gone(self.path.len(), false);
+        let fits = self.fits();
         if fits {
-            path.push((false, path.last().map(|&(_, cost)| cost).unwrap_or_default()));
+            self.path.push((false, self.cost()));
         } else {
-            self.set_gone(victim, true);
+            self.set_gone(self.path.len(), true);
         }
         fits
     }
 
-    fn take(&mut self, victim: &'s Victim<'a>, path: &mut Vec<(bool, Cost)>) -> bool {
-        let cost = path.last().map_or(victim.cost, |&(_, cost)| cost + victim.cost);
-        if self.best.as_ref().is_some_and(|(best, ..)| *best <= cost) {
-            return false;
+    fn take(&mut self) -> bool {
+        let (victim, _) = self.candidates[self.path.len()];
+        let cost = self.cost() + victim.cost;
+        let is_taken = self.bound.is_none_or(|bound| cost < bound)
+            && self.hunt.victims.may_add(&self.taken, &victim);
+        if is_taken {
+            self.taken.push(victim);
+            self.path.push((true, cost));
         }
-        if let Some(kin) = victim.kin {
-            let taken = self.taken_of_kin.entry(kin).or_default();
-            if *taken == self.victims.borrowers[kin].len() {
-                return false;
-            }
-            *taken += 1;
-        }
-        self.taken.push(victim);
-        path.push((true, cost));
-        true
+        is_taken
     }
 
-    fn record(&mut self, cost: Cost) {
-        if self.best.as_ref().is_none_or(|(best, ..)| cost < *best)
-            && let Some(grant) = self.with_room(|room| room.place(self.request))
-        {
-            self.best = Some((cost, self.id, grant, self.taken.clone()));
-        }
+    fn cost(&self) -> Cost {
+        self.path.last().map(|&(_, cost)| cost).unwrap_or_default()
     }
 
-    fn with_room<T>(&self, look: impl FnOnce(Room<'_>) -> T) -> T {
-        let ceiling = within(self.ceiling.clone(), &self.budgets, self.node);
-        look(Room::new(&self.node.spec, &self.booked).under(&ceiling))
+    fn fits(&self) -> bool {
+        self.with_room(|room| room.fits(self.hunt.request)) == Some(true)
     }
 
-    fn set_gone(&mut self, Victim { entry, grant, .. }: &Victim<'_>, is_gone: bool) {
-        let change = if is_gone { Tally::subtract } else { Tally::add };
-        release(self.victims.scheduler, &mut self.budgets, entry, change);
-        match (entry.node == self.id, is_gone) {
-            (true, true) => self.booked.remove(&self.node.spec, grant),
-            (true, false) => self.booked.add(&self.node.spec, grant),
-            (false, _) => {}
-        }
+    fn with_room<T>(&self, look: impl FnOnce(Room<'_>) -> T) -> Option<T> {
+        self.hunt.with_room(self.node, &self.booked, &self.budgets, look)
+    }
+
+    fn set_gone(&mut self, position: usize, is_gone: bool) {
+        let (victim, booking) = self.candidates[position];
+        self.budgets.set_gone(victim.entry, is_gone);
+        let change = if is_gone { Booked::remove } else { Booked::add };
+        booking.into_iter().for_each(|booking| change(&mut self.booked, booking));
     }
 }

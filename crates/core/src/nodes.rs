@@ -1,0 +1,248 @@
+//! All nodes, kept so that finding room does not take a look at each.
+
+mod layout;
+mod scope;
+mod state;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Index;
+use std::sync::Arc;
+
+pub(crate) use self::layout::{Card, Layout};
+pub(crate) use self::scope::{Scope, Zone};
+pub(crate) use self::state::{Booked, Booking, Node, Reclaim, Tenant};
+use crate::vacancies::Vacancies;
+use crate::{Amounts, AttemptId, Label, NodeId, NodeSpec, Outage, Request, Time};
+
+/// Among this many nodes or fewer, a search for the best looks at all.
+pub(crate) const FEW: usize = 32;
+
+/// What counts as booked on a node for one task: at least what is [taken](Node::taken). `None` keeps
+/// the task off it.
+pub(crate) type View<'v> = dyn for<'n> Fn(&'n Node) -> Option<Cow<'n, Booked>> + 'v;
+
+/// All that nodes are made from.
+pub(crate) type Specs = BTreeMap<NodeId, (NodeSpec, Vec<Outage>)>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Nodes {
+    /// By id.
+    all: Vec<Node>,
+    zones: Vec<Arc<Zone>>,
+    /// The positions of nodes that are the same when they are empty.
+    twins: Vec<Vec<usize>>,
+    /// Of the open nodes, by what is taken.
+    vacancies: Vacancies,
+    /// Of the tenants that have one, with their serials.
+    deadlines: BTreeSet<(Time, u64, NodeId)>,
+}
+
+impl Nodes {
+    /// With no tenants. `part_of` says which part a label is in, and whether it is exclusive.
+    pub(crate) fn new(specs: Specs, part_of: impl Fn(&Option<Label>) -> (usize, bool)) -> Self {
+        let mut nodes = Self::default();
+        let (mut zones, mut twins) = (BTreeMap::new(), BTreeMap::new());
+        for (position, (id, (mut spec, outages))) in specs.into_iter().enumerate() {
+            // Of equal devices, Spark takes the one whose address is first as text.
+            spec.stocks.sort_by_cached_key(|stock| (stock.resource.clone(), stock.id()));
+            let zone = zones.entry(spec.label.clone()).or_insert_with(|| {
+                let ((part, is_exclusive), label) = (part_of(&spec.label), spec.label.clone());
+                let zone = Arc::new(Zone { number: nodes.zones.len(), label, part, is_exclusive });
+                nodes.zones.push(Arc::clone(&zone));
+                zone
+            });
+            let group = twins.entry((zone.number, Arc::new(Layout::of(&spec))));
+            let layout = Arc::clone(&group.key().1);
+            let group = *group.or_insert(nodes.twins.len());
+            nodes.twins.resize(twins.len(), Vec::new());
+            nodes.twins[group].push(position);
+            let mut node = Node::new(id, position, spec, layout, Arc::clone(zone));
+            node.set_outages(outages);
+            nodes.all.push(node);
+        }
+        nodes.vacancies = Vacancies::new(&nodes.all);
+        (0..nodes.all.len()).for_each(|position| nodes.relist(position));
+        nodes
+    }
+
+    pub(crate) fn into_specs(self) -> Specs {
+        self.all.into_iter().map(|node| (node.id, (node.spec, node.outages))).collect()
+    }
+
+    /// By id.
+    pub(crate) fn all(&self) -> &[Node] {
+        &self.all
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub(crate) fn get(&self, id: NodeId) -> Option<&Node> {
+        Some(&self.all[self.position(id)?])
+    }
+
+    fn position(&self, id: NodeId) -> Option<usize> {
+        // Ids mostly have no gaps.
+        let guess = id.0.checked_sub(self.all.first()?.id.0)? as usize;
+        match self.all.get(guess) {
+            Some(node) if node.id == id => Some(guess),
+            _ => self.all.binary_search_by_key(&id, |node| node.id).ok(),
+        }
+    }
+
+    /// The one way to change a node, so that the vacancies stay true.
+    pub(crate) fn edit<T>(&mut self, id: NodeId, edit: impl FnOnce(&mut Node) -> T) -> Option<T> {
+        let position = self.position(id)?;
+        let result = edit(&mut self.all[position]);
+        self.relist(position);
+        Some(result)
+    }
+
+    fn relist(&mut self, position: usize) {
+        let node = &self.all[position];
+        self.vacancies.set(node, node.is_open().then(|| node.taken()));
+    }
+
+    pub(crate) fn book(&mut self, id: NodeId, tenant: Tenant) {
+        self.deadlines.extend(tenant.deadline.map(|time| (time, tenant.serial, id)));
+        self.edit(id, |node| node.book(tenant));
+    }
+
+    pub(crate) fn release(&mut self, id: NodeId, attempt: AttemptId) -> Option<Tenant> {
+        let tenant = self.edit(id, |node| node.release(attempt))??;
+        if let Some(time) = tenant.deadline {
+            self.deadlines.remove(&(time, tenant.serial, id));
+        }
+        Some(tenant)
+    }
+
+    pub(crate) fn set_deadline(&mut self, id: NodeId, attempt: AttemptId, deadline: Option<Time>) {
+        if let Some(tenant) = self.release(id, attempt) {
+            self.book(id, Tenant { deadline, ..tenant });
+        }
+    }
+
+    /// `ceiling` is the most that the task may hold in a zone, if it may run there.
+    pub(crate) fn scope(
+        &self,
+        request: &Request,
+        ceiling: impl Fn(&Zone) -> Option<Amounts>,
+    ) -> Option<Scope<'_>> {
+        Scope::new(&self.zones, request, ceiling)
+    }
+
+    /// One of each group of nodes that are the same when they are empty, with their number.
+    pub(crate) fn samples(&self) -> impl Iterator<Item = (&Node, usize)> + Clone {
+        self.twins.iter().map(|twins| (&self.all[twins[0]], twins.len()))
+    }
+
+    /// Whether the request would fit if nothing ran.
+    pub(crate) fn could_fit(&self, request: &Request) -> bool {
+        let mut parts = Counter::default();
+        let mut suitable = self.samples().filter(|(node, _)| node.could_fit(request));
+        suitable.any(|(node, count)| parts.add(node, count) >= request.nodes.count())
+    }
+
+    /// The open nodes on which the request would fit if nothing ran.
+    pub(crate) fn suitable<'a>(
+        &'a self,
+        request: &Request,
+        scope: &Scope<'_>,
+    ) -> impl Iterator<Item = &'a Node> {
+        let suitable = self.twins.iter().filter(|twins| {
+            let node = &self.all[twins[0]];
+            scope.fits(node, node.layout.nothing_booked(), request)
+        });
+        suitable.flatten().map(|&position| &self.all[position]).filter(|node| node.is_open())
+    }
+
+    /// The open nodes on which the request fits now.
+    pub(crate) fn vacant<'a>(
+        &'a self,
+        request: &Request,
+        scope: &Scope<'_>,
+        view: &View<'_>,
+    ) -> impl Iterator<Item = &'a Node> {
+        let likely = self.vacancies.likely(request, scope).map(|position| &self.all[position]);
+        likely.filter(|node| view(node).is_some_and(|booked| scope.fits(node, &booked, request)))
+    }
+
+    pub(crate) fn has_room(&self, request: &Request, scope: &Scope<'_>, view: &View<'_>) -> bool {
+        suffice(request, self.vacant(request, scope, view))
+    }
+
+    /// The open nodes on which the request may fit soonest, each once. If there are not few, they are
+    /// the `count` with the most room, and those of the next `count` time limits to run out.
+    pub(crate) fn promising(
+        &self,
+        request: &Request,
+        scope: &Scope<'_>,
+        count: usize,
+    ) -> Vec<&Node> {
+        let mut nodes: Vec<&Node> = if self.all.len() <= FEW {
+            self.all.iter().collect()
+        } else {
+            let roomiest = self.vacancies.roomiest(request, scope, count).into_iter();
+            let soonest = self.deadlines.iter().take(count).map(|&(.., id)| &self[id]);
+            roomiest.map(|position| &self.all[position]).chain(soonest).collect()
+        };
+        nodes.retain(|node| node.is_open() && scope.fits(node, &node.idle, request));
+        nodes.sort_unstable_by_key(|node| node.id);
+        nodes.dedup_by_key(|node| node.id);
+        nodes
+    }
+
+    /// For tests.
+    pub(crate) fn audit(&self) {
+        let mut vacancies = Vacancies::new(&self.all);
+        let mut deadlines = BTreeSet::new();
+        for node in &self.all {
+            vacancies.set(node, node.is_open().then(|| node.taken_but(None)).as_ref());
+            let limited = node.tenants().iter().filter_map(|t| Some((t.deadline?, t.serial)));
+            deadlines.extend(limited.map(|(time, serial)| (time, serial, node.id)));
+        }
+        assert_eq!((&vacancies, &deadlines), (&self.vacancies, &self.deadlines));
+    }
+}
+
+impl Index<NodeId> for Nodes {
+    type Output = Node;
+    fn index(&self, id: NodeId) -> &Node {
+        self.get(id).expect("tenants and reclaims go with their nodes")
+    }
+}
+
+/// The view of a task that nothing is held from.
+pub(crate) fn as_taken(node: &Node) -> Option<Cow<'_, Booked>> {
+    Some(Cow::Borrowed(node.taken()))
+}
+
+/// Whether enough of these nodes, which must differ, are in one part.
+pub(crate) fn suffice<'a>(request: &Request, mut nodes: impl Iterator<Item = &'a Node>) -> bool {
+    let mut parts = Counter::default();
+    nodes.any(|node| request.nodes.is_one() || parts.add(node, 1) >= request.nodes.count())
+}
+
+/// Leaves out the nodes that have come before.
+pub(crate) fn distinct<'a>(
+    nodes: impl Iterator<Item = &'a Node>,
+) -> impl Iterator<Item = &'a Node> {
+    let mut seen = foldhash::HashSet::default();
+    nodes.filter(move |node| seen.insert(node.id))
+}
+
+/// Nodes by part, since a task is charged in one.
+#[derive(Default)]
+pub(crate) struct Counter(smallvec::SmallVec<[usize; 2]>);
+
+impl Counter {
+    /// Returns how many its part has now.
+    pub(crate) fn add(&mut self, node: &Node, count: usize) -> usize {
+        let part = node.zone.part;
+        self.0.resize(self.0.len().max(part + 1), 0);
+        self.0[part] += count;
+        self.0[part]
+    }
+}
