@@ -44,6 +44,7 @@ pub(crate) fn job(id: JobId, words: &str, now: Time) -> Job {
             "queue" => job.queue = value.parse().unwrap(),
             "user" => job.user = value.into(),
             "label" => request.label = Some(value.into()),
+            "nodes" => request.nodes = NodeCount::new(value.parse().unwrap()).unwrap(),
             "protected" => request.protected = true,
             "restarts" => job.restarts = value == "yes",
             "priority" => job.priority = value.parse().unwrap(),

@@ -4,8 +4,10 @@
 mod backfill;
 mod devices;
 mod division;
+mod fleet;
 mod jobs;
 mod lab;
+mod many_nodes;
 mod outages;
 mod policy;
 mod promises;
@@ -14,4 +16,5 @@ mod queue_promises;
 mod queues;
 mod reclaim;
 mod routing;
+mod several_nodes;
 mod topology;

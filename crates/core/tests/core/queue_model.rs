@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use allot_core::*;
 
+/// On one of its nodes.
 #[derive(Clone, Debug)]
 pub(crate) struct Task {
     pub(crate) id: AttemptId,
@@ -33,17 +34,23 @@ pub(crate) fn upwards(queue: &QueuePath) -> impl Iterator<Item = QueuePath> {
 }
 
 pub(crate) fn load(job: &Job) -> Amounts {
-    job.request.demands.iter().map(|(resource, demand)| (resource.clone(), demand.amount)).collect()
+    (0..job.request.nodes.get()).flat_map(|_| on_each_node(job)).collect()
+}
+
+fn on_each_node(job: &Job) -> impl Iterator<Item = (Resource, Amount)> {
+    job.request.demands.iter().map(|(resource, demand)| (resource.clone(), demand.amount))
 }
 
 impl Model {
     pub(crate) fn of(scheduler: &Scheduler, nodes: &BTreeMap<NodeId, NodeSpec>) -> Self {
         let tasks = scheduler.jobs().flat_map(|job| {
-            job.running().map(|(id, task)| Task {
+            let places =
+                job.running().flat_map(|(id, task)| task.places().map(move |at| (id, task, at)));
+            places.map(|(id, task, (node, grant))| Task {
                 id,
                 queue: job.queue.clone(),
-                node: task.node,
-                grant: task.grant.clone(),
+                node,
+                grant: grant.clone(),
                 charge: task
                     .charge
                     .as_ref()
@@ -153,7 +160,7 @@ impl Model {
         let free = |stock: &Stock| stock.total - self.held(node, stock, &is_gone);
         let has_label = job.request.label.is_none() || job.request.label == spec.label;
         has_label
-            && load(job).iter().all(|(resource, amount)| {
+            && on_each_node(job).all(|(ref resource, amount)| {
                 let mut stocks = spec.stocks.iter().filter(|stock| stock.resource == *resource);
                 let has_room = if *resource == Resource::Gpu && amount > Amount::ONE {
                     Amount::whole(stocks.filter(|stock| free(stock) == Amount::ONE).count() as u32)
@@ -161,7 +168,14 @@ impl Model {
                 } else {
                     stocks.any(|stock| free(stock) >= amount)
                 };
-                has_room && self.is_within_limits(&job.queue, node, resource, amount, &is_gone)
+                has_room
+                    && self.is_within_limits(
+                        &job.queue,
+                        node,
+                        resource,
+                        load(job).of(resource),
+                        &is_gone,
+                    )
             })
     }
 

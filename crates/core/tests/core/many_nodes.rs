@@ -1,0 +1,90 @@
+//! On more nodes than any search looks at, what can be placed is still placed. [`Model`] looks at all.
+
+use allot_core::*;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+use crate::fleet::Fleet;
+use crate::lab::node;
+use crate::queue_model::{Model, Task};
+
+const TREES: [&str; 4] = [
+    "a gpu=20; b gpu=20; c gpu=30",
+    "a gpu=4; b gpu=60; c",
+    "p gpu=40; p.a gpu=20; p.b gpu=20; c gpu=30",
+    "p limit:gpu=50; p.a gpu=20; p.b gpu=20; c gpu=10",
+];
+
+fn words() -> impl Strategy<Value = (Index, String)> {
+    let choices: [&'static [&'static str]; 3] = [
+        &["gpu=0.5", "gpu=1", "gpu=1", "gpu=2", "gpu=2 nodes=2", "gpu=1 nodes=3", "gpu=2 nodes=5"],
+        &["cpu=1", "cpu=1", "cpu=2", "cpu=7"],
+        &["", "", "array=1-6", "array=1-30", "time=20"],
+    ];
+    (any::<Index>(), choices.map(select).prop_map(|words| words.join(" ")))
+}
+
+/// The nodes that a job's task fits on, were some tasks gone, if its limits let it have enough.
+fn has_room(model: &Model, job: &Job, is_gone: impl Fn(&Task) -> bool) -> bool {
+    let roomy = model.nodes().filter(|&node| model.fits(job, node, &is_gone));
+    roomy.count() >= job.request.nodes.get() as usize
+}
+
+fn check(fleet: &Fleet) {
+    let model = Model::of(&fleet.scheduler, &fleet.nodes);
+    assert!(model.nodes().all(|node| model.is_within_stocks(node)));
+    let waiting: Vec<_> = fleet.scheduler.jobs().filter(|job| job.counts().pending > 0).collect();
+    for job in &waiting {
+        let wait = fleet.why(job.id);
+        let is_held = matches!(
+            wait,
+            Wait::RoomHeld { .. } | Wait::LimitHeld { .. } | Wait::GuaranteeHeld { .. }
+        );
+        assert!(is_held || !has_room(&model, job, |_| false), "job {}: {wait:?}", job.id);
+
+        let Some(owed) = model.owed(job, NodeId(0)) else { continue };
+        let has_rival =
+            waiting.iter().any(|other| other.id != job.id && other.queue.is_within(&owed.0));
+        let could_be_placed = has_room(&model, job, |task| model.may_reclaim(&owed, task));
+        assert!(has_rival || !could_be_placed, "job {} is owed: {wait:?}", job.id);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: ProptestConfig::default().cases / 16,
+        rng_seed: RngSeed::Fixed(7466),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn no_task_waits_for_room_that_it_could_have(
+        tree in select(&TREES[..]),
+        steps in prop::collection::vec((words(), prop::collection::vec(any::<Index>(), 0..4)), 1..25),
+    ) {
+        let sizes = (0..40).map(|id| node(&[("A100", 40); 2][..if id % 8 == 7 { 1 } else { 2 }]));
+        let mut fleet = Fleet::of(sizes.collect(), tree);
+        let leaves = if tree.starts_with('p') { ["p.a", "p.b", "c"] } else { ["a", "b", "c"] };
+        fleet.submit(&format!("queue={} gpu=1 cpu=1 array=1-70", leaves[1]));
+        for ((queue, words), ends) in steps {
+            fleet.submit(&format!("queue={} {words}", queue.get(&leaves)));
+            for index in ends {
+                let running: Vec<_> = fleet.running.keys().copied().collect();
+                if !running.is_empty() {
+                    fleet.end(*index.get(&running), Outcome::SUCCESS);
+                }
+            }
+            let mut rounds = 0..10;
+            while !fleet.grace().is_empty() {
+                prop_assert!(rounds.next().is_some(), "reclaim goes on");
+            }
+            check(&fleet);
+        }
+        while let Some(&attempt) = fleet.running.keys().next() {
+            fleet.end(attempt, Outcome::SUCCESS);
+        }
+        prop_assert!(!fleet.scheduler.has_jobs(), "a job waits on idle nodes");
+    }
+}
