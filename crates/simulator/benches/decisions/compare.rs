@@ -1,0 +1,128 @@
+//! The scenarios that are replayed from a file.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::audit::{Figures, audit};
+use crate::options::Options;
+use crate::stream::{Load, Scenario, TIMED_ROUNDS, WAITING_IN_A_QUEUE};
+use crate::{Result, percentile, replay, row, verdict, yarn};
+
+const BATCH: usize = 100;
+/// A side that runs fewer of the tasks has not done the work, and its speed means nothing.
+const LEAST_RAN: f64 = 0.8;
+
+pub(crate) fn arrivals(options: &Options) -> Result<()> {
+    println!("demand is 90% of the GPUs; a pass after {BATCH} events; median of {TIMED_ROUNDS}");
+    let scenario = scenario(options, Load::Arrivals);
+    let both = beside_yarn(options, &write(options, scenario, "arrivals")?)?;
+    for (name, file, scenario) in [
+        ("allot, a pass after each event", "arrivals-singly", Scenario { batch: 1, ..scenario }),
+        ("allot, with reclaim", "arrivals-reclaim", Scenario { reclaims: true, ..scenario }),
+    ] {
+        show(name, &allot(&write(options, scenario, file)?)?);
+    }
+    both.iter().for_each(judge);
+    Ok(())
+}
+
+pub(crate) fn backlog(options: &Options) -> Result<()> {
+    let waiting = options.queues() * WAITING_IN_A_QUEUE;
+    println!("the same, with {waiting} tasks waiting for their queues' limits");
+    // Shorter rounds, because YARN takes much longer over each task.
+    let scenario = Scenario { round: options.round / 4, ..scenario(options, Load::Backlog) };
+    let both = beside_yarn(options, &write(options, scenario, "backlog")?)?;
+    both.iter().for_each(judge);
+    Ok(())
+}
+
+pub(crate) fn scale(options: &Options) -> Result<()> {
+    println!(
+        "allot alone, and with 10 times the nodes, queues and waiting tasks; median of 3 runs"
+    );
+    for (name, load) in
+        [("arrivals", Load::Arrivals), ("backlog", Load::Backlog), ("saturated", Load::Saturated)]
+    {
+        let small = Scenario { reclaims: load == Load::Saturated, ..scenario(options, load) };
+        let large = Scenario { nodes: 10 * small.nodes, ..small };
+        let workloads = [
+            write(options, small, &format!("{name}-small"))?,
+            write(options, large, &format!("{name}-large"))?,
+        ];
+        let mut turns = Vec::new();
+        for _ in 0..3 {
+            turns.push([allot(&workloads[0])?, allot(&workloads[1])?]);
+        }
+        let [few, many] = [0, 1].map(|which| {
+            let mut rates: Vec<_> = turns.iter().map(|turn| turn[which].rate).collect();
+            Figures { rate: percentile(&mut rates, 50), ..turns[0][which] }
+        });
+        show(&format!("{name}, {} nodes", small.nodes), &few);
+        show(&format!("{name}, {} nodes", large.nodes), &many);
+        let ratio = few.rate / many.rate;
+        verdict(&format!("at most 2 times the cost of a decision ({ratio:.2})"), ratio <= 2.0);
+    }
+    Ok(())
+}
+
+fn scenario(options: &Options, load: Load) -> Scenario {
+    Scenario { load, nodes: options.nodes, batch: BATCH, round: options.round, reclaims: false }
+}
+
+fn write(options: &Options, scenario: Scenario, name: &str) -> Result<PathBuf> {
+    let path = options.file(name);
+    scenario.write(&options.mix, &path)?;
+    Ok(path)
+}
+
+fn beside_yarn(options: &Options, workload: &Path) -> Result<Option<[Figures; 2]>> {
+    let allot = allot(workload)?;
+    show("allot", &allot);
+    if options.is_alone {
+        return Ok(None);
+    }
+    let Some(command) = yarn::command(options)? else {
+        row("YARN", "absent: .ci/interop installs Java and Hadoop");
+        return Ok(None);
+    };
+    let yarn = run(command, workload, false)?;
+    show("YARN", &yarn);
+    let (heap, heartbeats) = (yarn.heap / 1e6, yarn.heartbeats);
+    row("", &format!("its live heap is {heap:.0} MB; {heartbeats:.2} heartbeats an allocation"));
+    Ok(Some([allot, yarn]))
+}
+
+fn allot(workload: &Path) -> Result<Figures> {
+    run(replay::command()?, workload, true)
+}
+
+fn run(mut command: Command, workload: &Path, by_device: bool) -> Result<Figures> {
+    let log = workload.with_extension("log");
+    let output = command.arg(workload).arg(&log).output()?;
+    if !output.status.success() {
+        let message = String::from_utf8_lossy(&output.stderr);
+        return Err(format!("{command:?} failed: {}\n{message}", output.status).into());
+    }
+    let figures = audit(workload, &log, by_device)?;
+    if figures.ran < LEAST_RAN {
+        return Err(format!("{command:?} ran only {:.0}% of the tasks", 100.0 * figures.ran).into());
+    }
+    Ok(figures)
+}
+
+fn show(name: &str, figures: &Figures) {
+    let Figures { rate, waiting, cores, victims, .. } = *figures;
+    let (peak, full, ran) = (figures.peak / 1e6, 100.0 * figures.fullness, 100.0 * figures.ran);
+    let mut text = format!("{rate:7.0} allocations a second in {peak:.0} MB; {full:.1}% full, ");
+    text += &format!("{waiting:.0} waiting, {ran:.1}% ran, {cores:.2} cores");
+    if victims > 0.0 {
+        text += &format!(", {victims:.3} victims an allocation");
+    }
+    row(name, &text);
+}
+
+fn judge([allot, yarn]: &[Figures; 2]) {
+    let (speed, memory) = (allot.rate / yarn.rate, allot.peak / yarn.peak);
+    verdict(&format!("at least 10 times YARN's allocations a second ({speed:.1})"), speed >= 10.0);
+    verdict(&format!("at most a fifth of its peak memory ({memory:.2})"), memory <= 0.2);
+}
