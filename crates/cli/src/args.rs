@@ -3,6 +3,7 @@
 pub(crate) mod check;
 mod devices;
 mod request;
+pub(crate) mod simulate;
 pub(crate) mod spark;
 mod values;
 
@@ -11,7 +12,8 @@ use std::path::PathBuf;
 
 use allot_core::{JobId, State};
 use allot_protocol::client::Target;
-use clap::{ArgGroup, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::error::ErrorKind;
+use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub(crate) use self::devices::{Claim, Drain, Place};
 pub(crate) use self::request::{Array, JobArgs, Needs};
@@ -36,7 +38,7 @@ The first command starts a server, which keeps its state in ALLOT_HOME (by defau
 pub(crate) struct Cli {
     /// Configuration file. Without ALLOT_HOME, it gets a state folder and a server of its own
     #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
-    pub(crate) config: Option<PathBuf>,
+    pub(crate) config: Vec<PathBuf>,
     #[command(subcommand)]
     pub(crate) command: Command,
 }
@@ -50,9 +52,14 @@ impl Cli {
             && let Ok(mut matches) = parser.try_get_matches_from(words())
             && let Ok(args) = JobArgs::from_arg_matches_mut(&mut matches)
         {
-            return Ok(Self { config: None, command: Command::Run(args) });
+            return Ok(Self { config: Vec::new(), command: Command::Run(args) });
         }
-        Self::try_parse()
+        let cli = Self::try_parse()?;
+        if cli.config.len() > 1 && !matches!(cli.command, Command::Simulate(_)) {
+            let message = "only `simulate` takes '--config <FILE>' more than once";
+            return Err(Self::command().error(ErrorKind::ArgumentConflict, message));
+        }
+        Ok(cli)
     }
 }
 
@@ -135,6 +142,17 @@ Examples:
     Check(check::Check),
     /// Print YARN's queues and resource types as an allot.toml. Needs no server
     Convert(check::Convert),
+    /// Replay a trace through the scheduler, to see what a policy would do. Needs no server
+    ///
+    /// It reports allocation, stranded GPUs, waits, time under guarantee, and work lost to reclaim.
+    /// A file's header says what format it has. Here --config is the policy to try, in place of this
+    /// installation's, and several are compared side by side.
+    #[command(after_help = "\
+Examples:
+  allot simulate --history --config now.toml --config new.toml --html month.html
+  allot simulate --node-list nodes.csv --trace sacct.txt --config teams.toml
+  allot simulate --node-list nodes.csv --trace pods.csv --packing --placement pack,best-fit")]
+    Simulate(Box<simulate::Simulate>),
     /// Claim free devices of this host for the life of the calling process. Needs no server
     ///
     /// No other claim and no allot server gets them meanwhile, whoever runs it. Prints what Spark

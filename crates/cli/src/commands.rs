@@ -13,6 +13,7 @@ mod nodes;
 mod queues;
 mod run;
 mod serve;
+mod simulate;
 mod spark;
 mod wait;
 
@@ -20,11 +21,13 @@ use allot_core::Change;
 
 pub(crate) use self::check::ClusterError;
 pub(crate) use self::claim::Unclaimed;
+pub(crate) use self::simulate::SimulateError;
 use crate::args::{Cli, Command};
 use crate::error::Result;
 use crate::site::Site;
 
-pub(crate) fn dispatch(Cli { config, command }: Cli) -> Result<u8> {
+pub(crate) fn dispatch(Cli { config: configs, command }: Cli) -> Result<u8> {
+    let config = configs.first().cloned();
     let site = || Site::locate(config.as_deref());
     match command {
         Command::Run(args) => return run::run(&site()?, args),
@@ -51,6 +54,7 @@ pub(crate) fn dispatch(Cli { config, command }: Cli) -> Result<u8> {
         Command::Resume(place) => nodes::resume(&site()?, place),
         Command::Claim(args) => claim::claim(config.as_deref(), &args),
         Command::Discover(format) => discover::discover(&site()?, format),
+        Command::Simulate(args) => simulate::simulate(&configs, &args),
         Command::Serve(args) => serve::serve(config.as_deref(), &args),
         Command::Shutdown(args) => serve::shutdown(&site()?, &args),
     }

@@ -7,9 +7,9 @@ use allot_agent::InventoryError;
 use allot_config::{ConfigError, Home, HomeError};
 use allot_core::{Refusal, ResourceNameError};
 use allot_protocol::client::VERSION;
-use allot_server::{DaemonError, OptionsError};
+use allot_server::{DaemonError, OptionsError, StoreError};
 
-use crate::commands::{ClusterError, Unclaimed};
+use crate::commands::{ClusterError, SimulateError, Unclaimed};
 use crate::render::reason;
 use crate::submission::{InputError, ProgramError};
 
@@ -40,6 +40,10 @@ pub(crate) enum Error {
     Name(#[from] ResourceNameError),
     #[error(transparent)]
     Unclaimed(#[from] Unclaimed),
+    #[error(transparent)]
+    Simulate(#[from] SimulateError),
+    #[error("cannot read the store: {0}")]
+    History(#[from] StoreError),
     #[error("--node goes with a kind of device, and {0:?} is none")]
     NoSuchKind(String),
     #[error("{}", reason::refusal(.0))]
@@ -100,6 +104,7 @@ impl Error {
                 | Self::Inventory(_)
                 | Self::Options(_)
                 | Self::Name(_)
+                | Self::Simulate(_)
                 | Self::NoSuchKind(_)
                 | Self::NotRoot
                 | Self::NotReloaded(_)

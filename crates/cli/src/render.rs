@@ -5,6 +5,7 @@ pub(crate) mod json;
 pub(crate) mod outage;
 pub(crate) mod queue;
 pub(crate) mod reason;
+pub(crate) mod simulate;
 pub(crate) mod spark;
 mod table;
 pub(crate) mod tree;

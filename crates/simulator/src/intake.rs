@@ -1,6 +1,6 @@
 //! Handing a job of the trace to the scheduler, over several nodes if one is too small.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use allot_core::{
@@ -28,17 +28,33 @@ pub enum Obstacle {
 pub(crate) struct Intake {
     /// The totals of each kind of node.
     sizes: BTreeSet<Amounts>,
-    devices: BTreeSet<Resource>,
+    /// Each kind, with the most memory that one has.
+    devices: BTreeMap<Resource, Option<u64>>,
 }
 
 impl Intake {
     pub(crate) fn new(nodes: &[NodeSpec]) -> Self {
-        let stocks = nodes.iter().flat_map(|node| &node.stocks);
-        let devices = stocks.filter(|stock| stock.device.is_some());
-        Self {
-            sizes: nodes.iter().map(NodeSpec::totals).collect(),
-            devices: devices.map(|stock| stock.resource.clone()).collect(),
+        let mut devices = BTreeMap::new();
+        for stock in nodes.iter().flat_map(|node| &node.stocks) {
+            if let Some(device) = &stock.device {
+                let largest = devices.entry(stock.resource.clone()).or_default();
+                *largest = device.memory.max(*largest);
+            }
         }
+        Self { sizes: nodes.iter().map(NodeSpec::totals).collect(), devices }
+    }
+
+    /// The least that a task holds on all its nodes. A share that follows from a device's memory is
+    /// that of the largest device.
+    pub(crate) fn load(&self, request: &Request) -> Amounts {
+        let each = request.demands.iter().map(|(resource, demand)| {
+            let sizes = demand.memory.zip(self.devices.get(resource).copied().flatten());
+            let share = sizes.and_then(|(needed, largest)| Amount::ratio(needed, largest));
+            let each = demand.amount.max(share.unwrap_or_default().min(Amount::ONE));
+            let all = each.units().saturating_mul(request.nodes.get().into());
+            (resource.clone(), Amount::from_units(all))
+        });
+        each.collect()
     }
 
     /// A job that is split gets the fewest nodes that the scheduler accepts.
@@ -50,7 +66,10 @@ impl Intake {
     ) -> Result<(), Refusal> {
         let whole = may_split.then(|| job.clone());
         let (refusal, whole) = match (scheduler.submit(job), whole) {
-            (Err(refusal @ Refusal::NeverFits { .. }), Some(whole)) => (refusal, whole),
+            (
+                Err(refusal @ (Refusal::NeverFits { .. } | Refusal::TooFewNodes { .. })),
+                Some(whole),
+            ) => (refusal, whole),
             (verdict, _) => return verdict,
         };
         let counts = self.sizes.iter().filter_map(|size| nodes_needed(&whole.request, size));
@@ -72,7 +91,7 @@ impl Intake {
         let mut split = Request { nodes, ..request.clone() };
         for (resource, demand) in &mut split.demands {
             let all = total(request, resource);
-            let is_whole = self.devices.contains(resource) && all >= Amount::ONE;
+            let is_whole = self.devices.contains_key(resource) && all >= Amount::ONE;
             let step = if is_whole { Amount::ONE.units() } else { 1 };
             let steps = all.units().div_ceil(step).div_ceil(nodes.get().into());
             demand.amount = Amount::from_units(steps.saturating_mul(step));

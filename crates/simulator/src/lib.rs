@@ -1,14 +1,18 @@
 //! Traces through the real scheduler, on a virtual clock. Internal: no stable interface.
 //!
-//! [`read`] turns files into nodes and a [`Trace`]. [`packing`] offers its tasks to an empty cluster.
-//! Nothing here decides where or when a task runs, and equal input gives equal results.
+//! [`read`] turns files into nodes and a [`Trace`]. [`packing`] offers its tasks to an empty cluster,
+//! and [`replay`] lets them come and go. Nothing here decides where or when a task runs, and equal
+//! input gives equal results.
 
 mod cluster;
+mod history;
 mod intake;
 pub mod packing;
 mod placed;
+pub mod plot;
 mod random;
 pub mod read;
+pub mod replay;
 mod trace;
 
 pub use cluster::{NodeKind, gpus_of};

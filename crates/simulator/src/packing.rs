@@ -12,7 +12,6 @@ use allot_core::{
 use self::offers::Offer;
 pub use self::offers::{Protocol, ResizeError};
 use crate::intake::Intake;
-use crate::trace::total;
 use crate::{Obstacle, Placed, Progress, Random, Trace, Unrunnable, cluster, gpus_of, placed};
 
 const NOW: Time = Time(0);
@@ -95,7 +94,7 @@ pub fn pack(
     let mut unrunnable = BTreeMap::new();
     for (id, Offer { job, task, copy }) in (1..).map(JobId).zip(offers) {
         let traced = &trace.jobs[job];
-        let asked = total(&traced.request, &Resource::Gpu);
+        let asked = intake.load(&traced.request).of(&Resource::Gpu);
         packing.arrived += asked;
         let offered = Job::new(id, traced.request.clone(), (0..=0).into(), NOW);
         if let Err(refusal) = intake.submit(&mut scheduler, offered, traced.may_split) {

@@ -24,6 +24,8 @@ pub struct Trace {
 pub enum Omission {
     /// A job or task that never started has no known length.
     NeverStarted,
+    /// Nor has a task that still waits or runs.
+    Unfinished,
     /// Jobs are replayed without this resource.
     Resource(String),
     /// The format has no column of this name.
@@ -47,6 +49,8 @@ pub struct TraceJob {
     pub may_split: bool,
     pub priority: i32,
     pub at_most: Option<NonZeroU32>,
+    /// Whether a reclaimed task waits again.
+    pub restarts: bool,
     pub tasks: Tasks,
 }
 
@@ -62,6 +66,11 @@ pub enum Tasks {
 impl Trace {
     pub fn tasks(&self) -> u64 {
         self.jobs.iter().map(|job| u64::from(job.tasks.count())).sum()
+    }
+
+    /// One for each task.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.jobs.iter().flat_map(|job| (0..job.tasks.count()).map(|_| &job.request))
     }
 
     pub fn omit(&mut self, omission: Omission, count: u64) {
@@ -84,6 +93,7 @@ impl TraceJob {
             may_split: false,
             priority: 0,
             at_most: None,
+            restarts: true,
             tasks: Tasks::Equal(NonZeroU32::MIN, length),
         }
     }

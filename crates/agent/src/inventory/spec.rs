@@ -18,7 +18,7 @@ pub fn distance(one: &Device, other: &Device) -> u32 {
 }
 
 impl Inventory {
-    pub(crate) fn node_spec(&self) -> NodeSpec {
+    pub fn node_spec(&self) -> NodeSpec {
         let counted = self.counted.iter().map(|c| Stock::counted(c.resource.clone(), c.total));
         let devices = self.devices.iter().flat_map(|found| {
             let has_links = found.devices.iter().any(|d| d.numa.is_some() || !d.links.is_empty());

@@ -255,7 +255,7 @@ pub(super) fn amounts<'a>(
 }
 
 /// Memory is in bytes.
-fn amount(resource: &Resource, amount: Amount) -> Value {
+pub(super) fn amount(resource: &Resource, amount: Amount) -> Value {
     match resource {
         Resource::Memory => amount.bytes().into(),
         _ => amount.to_string().parse().map_or(Value::Null, Value::Number),
@@ -270,7 +270,7 @@ fn text(text: &OsText) -> String {
     text.to_string_lossy().into_owned()
 }
 
-fn merged(mut object: Value, more: Value) -> Value {
+pub(super) fn merged(mut object: Value, more: Value) -> Value {
     if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
         object.extend(more);
     }

@@ -19,6 +19,7 @@ mod queues;
 mod run;
 mod scheduling;
 mod server;
+mod simulate;
 mod spark;
 mod terminal;
 mod users;

@@ -1,8 +1,9 @@
 //! The store as one SQLite file.
 
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
+use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use allot_core::{EndedAttempt, Job, JobId, LastAttempt, PastUse, State, Time};
@@ -49,6 +50,25 @@ impl SqliteStore {
             }
             _ => error,
         })
+    }
+
+    /// The store at `path`, and its log.
+    pub fn files(path: &Path) -> [PathBuf; 2] {
+        let mut log = path.as_os_str().to_owned();
+        log.push("-wal");
+        [path.to_owned(), log.into()]
+    }
+
+    /// Opens a copy in `folder` of a store that no server has open. Opening the store itself, even
+    /// to read, might apply its log or migrate it.
+    pub fn open_copy(path: &Path, folder: &Path) -> Result<Self> {
+        let ([store, log], [copy, its_log]) =
+            (Self::files(path), Self::files(&folder.join("copy")));
+        fs::copy(store, &copy)?;
+        match fs::copy(log, its_log) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            _ => Self::open(&copy),
+        }
     }
 
     fn prepare(mut connection: Connection) -> Result<Self> {

@@ -171,6 +171,7 @@ pub(super) fn tasks(table: &Table<'_>, jobs: &mut Jobs) -> Result<()> {
             may_split: nodes.is_none(),
             priority: priority.unwrap_or(0),
             at_most: row.get(at_most).if_given(|cell| count(cell, MOST_TASKS))?,
+            restarts: true,
             tasks: Tasks::Equal(
                 count_of_tasks.unwrap_or(NonZeroU32::MIN),
                 length.unwrap_or_default(),

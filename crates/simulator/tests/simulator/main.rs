@@ -5,4 +5,5 @@
 mod lab;
 mod packing;
 mod reading;
+mod replay;
 mod sacct;

@@ -1,0 +1,194 @@
+//! This installation's nodes, configuration and jobs. No server is started for them: one that runs is
+//! asked, and otherwise a copy of the store is read.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::fs::{File, Permissions, TryLockError};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use allot_agent::{Asker, Inventory};
+use allot_config::ConfigFile;
+use allot_core::{EndedAttempt, Job, JobId, NodeSpec, NodeUse, State, Time, User};
+use allot_protocol::OsText;
+use allot_protocol::client::{Ask, Reply};
+use allot_server::{Record, SqliteStore, Store};
+use allot_simulator::{MOST_TASKS, Trace};
+use nix::unistd;
+
+use super::SimulateError;
+use crate::client::Connection;
+use crate::error::{Context, Error, Result};
+use crate::site::Site;
+
+const PAGE: u32 = 500;
+const FINISHED: [State; 3] = [State::Succeeded, State::Failed, State::Cancelled];
+/// For a server that has its lock, and has not opened its socket yet.
+const PATIENCE: Duration = Duration::from_secs(40);
+
+pub(super) struct Installation(Site);
+
+enum Records<'a> {
+    /// It shows each user what `allot jobs` and `allot tasks` would.
+    Server(Connection<'a>),
+    Copy(SqliteStore),
+}
+
+impl Installation {
+    /// `--config` names what to try, and so picks no state folder here.
+    pub(super) fn locate() -> Result<Self> {
+        Site::locate(None).map(Self)
+    }
+
+    pub(super) fn files(&self) -> [PathBuf; 2] {
+        SqliteStore::files(&self.0.home.store())
+    }
+
+    /// The one that its server was started with, or else the one that a new server would get.
+    pub(super) fn configuration(&self) -> Result<Option<ConfigFile>> {
+        let Record { config, hadoop_conf, .. } = Record::read(&self.0.home).unwrap_or_default();
+        let file = match config.filter(|path| self.0.named.is_none() && path.as_path().exists()) {
+            Some(path) => Some(ConfigFile::read(path.as_path())?),
+            None => self.0.config()?,
+        };
+        Ok(ConfigFile::with_yarn(file, hadoop_conf.as_ref().map(OsText::as_path))?)
+    }
+
+    pub(super) fn nodes(&self) -> Result<Vec<NodeSpec>> {
+        let Some(mut server) = Connection::open(&self.0)? else {
+            let node = self.configuration()?.unwrap_or_default().config.node;
+            let visible = Record::read(&self.0.home).and_then(|record| record.visible);
+            return Ok(vec![
+                Inventory::take(&node, Asker::Discover, visible.as_deref())?.node_spec(),
+            ]);
+        };
+        let Reply::Nodes(nodes) = server.ask(&Ask::Nodes)? else { return Err(Error::Unexpected) };
+        let specs = nodes.into_iter().map(|view| {
+            let NodeUse { name, label, stocks, .. } = view.usage;
+            NodeSpec { name, label, stocks: stocks.into_iter().map(|used| used.stock).collect() }
+        });
+        Ok(specs.collect())
+    }
+
+    /// The jobs that were submitted within `age`.
+    pub(super) fn history(&self, age: Option<Duration>) -> Result<Trace> {
+        let now = Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let earliest = age.map_or(Time(0), |age| now - age);
+        let (mut trace, mut users, mut tasks) = (Trace::default(), HashMap::new(), 0);
+        let Some(mut records) = self.records()? else { return Ok(trace) };
+        let mut before = None;
+        loop {
+            let mut page = records.jobs(before)?;
+            page.retain(|(job, _)| job.submitted >= earliest);
+            let Some((oldest, _)) = page.last() else { break };
+            before = Some(oldest.id);
+            for (job, name) in page {
+                let attempts = records.attempts(&job)?;
+                tasks += attempts.len() as u64;
+                if tasks > MOST_TASKS {
+                    return Err(SimulateError::TooManyTasks.into());
+                }
+                let user = users.entry(Arc::clone(&job.user)).or_insert_with_key(look_up);
+                trace.add_recorded(&job, &name, Arc::clone(user), &attempts);
+            }
+        }
+        trace.jobs.reverse();
+        Ok(trace)
+    }
+
+    /// `None` if no server has ever run.
+    fn records(&self) -> Result<Option<Records<'_>>> {
+        let (home, began) = (&self.0.home, Instant::now());
+        loop {
+            if let Some(server) = Connection::open(&self.0)? {
+                return Ok(Some(Records::Server(server)));
+            } else if home.is_foreign() {
+                return Err(Error::no_server(home));
+            } else if !home.store().try_exists().in_file(home.store())? {
+                return Ok(None);
+            }
+            // While it is held no server starts, so the copy is whole.
+            let lock = File::open(home.server_lock()).ok();
+            match lock.as_ref().map(File::try_lock_shared) {
+                Some(Err(TryLockError::WouldBlock)) if began.elapsed() < PATIENCE => {
+                    thread::sleep(Duration::from_millis(50));
+                }
+                Some(Err(TryLockError::WouldBlock)) => {
+                    return Err(Error::ServerLost(home.server_log()));
+                }
+                _ => return self.copy().map(|store| Some(Records::Copy(store))),
+            }
+        }
+    }
+
+    /// It holds the jobs' environments, so it is private, and is deleted as soon as it is open.
+    fn copy(&self) -> Result<SqliteStore> {
+        let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
+        let folder = folder.to("make a temporary folder")?;
+        Ok(SqliteStore::open_copy(&self.0.home.store(), folder.path())?)
+    }
+}
+
+impl Records<'_> {
+    /// One page, newest first, each with its name.
+    fn jobs(&mut self, before: Option<JobId>) -> Result<Vec<(Job, String)>> {
+        match self {
+            Self::Server(server) => {
+                match server.ask(&Ask::Jobs { states: State::ALL.into(), before, limit: PAGE })? {
+                    Reply::Jobs(page) => Ok(page
+                        .into_iter()
+                        .map(|view| (view.progress.job, view.spec.name))
+                        .collect()),
+                    _ => Err(Error::Unexpected),
+                }
+            }
+            Self::Copy(store) => {
+                let jobs = store.jobs(&State::ALL, before, PAGE)?.into_iter();
+                let named = jobs.map(|job| store.spec(job.id).map(|spec| (job, spec.name)));
+                Ok(named.collect::<Result<_, _>>()?)
+            }
+        }
+    }
+
+    /// Those of its finished tasks.
+    fn attempts(&mut self, job: &Job) -> Result<Vec<EndedAttempt>> {
+        let mut attempts = Vec::new();
+        match self {
+            _ if job.started.is_none() => {}
+            Self::Server(server) => {
+                let mut rest = Some(0);
+                while let Some(from) = rest {
+                    let ask = Ask::Tasks { target: job.id.into(), states: FINISHED.into(), from };
+                    let Reply::Tasks { tasks, next } = server.ask(&ask)? else {
+                        return Err(Error::Unexpected);
+                    };
+                    attempts.extend(tasks.into_iter().flat_map(|task| task.ended));
+                    rest = next;
+                }
+            }
+            Self::Copy(store) => {
+                let unfinished = job.unfinished();
+                for task in store.last_attempts(job.id)?.iter().map(|last| last.index) {
+                    if !unfinished.contains(task) {
+                        attempts.extend(store.attempts(job.id, task)?);
+                    }
+                }
+            }
+        }
+        Ok(attempts)
+    }
+}
+
+/// With the groups that they are in now, for the queues' rules and lists.
+fn look_up(name: &Arc<str>) -> Arc<User> {
+    let groups = || {
+        let primary = unistd::User::from_name(name).ok()??.gid;
+        let all = unistd::getgrouplist(&CString::new(&**name).ok()?, primary).ok()?;
+        let ids = [primary].into_iter().chain(all.into_iter().filter(|&gid| gid != primary));
+        Some(ids.filter_map(|gid| Some(unistd::Group::from_gid(gid).ok()??.name)).collect())
+    };
+    Arc::new(User { name: Arc::clone(name), groups: groups().unwrap_or_default() })
+}
