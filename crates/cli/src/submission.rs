@@ -3,13 +3,12 @@
 mod lines;
 mod program;
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use allot_core::{Amount, Demand, Dependency, JobId, MAX_TASKS, Request, Resource};
+use allot_core::{Amount, ByResource, Demand, Dependency, JobId, MAX_TASKS, Request, Resource};
 use allot_protocol::client::Submission;
 use allot_protocol::{Command, Environment, Limit, OsText, Spec};
 use rustix::fs::{Access, Mode};
@@ -131,7 +130,7 @@ fn request(needs: Needs) -> Result<Request, InputError> {
         (Resource::Gpu, needs.gpus),
     ];
     let flags = flags.into_iter().filter_map(|(resource, amount)| Some((resource, amount?)));
-    let mut demands = BTreeMap::new();
+    let mut demands = ByResource::new();
     for (resource, amount) in flags.chain(needs.resource) {
         if demands.insert(resource.clone(), Demand::from(amount)).is_some() {
             return Err(InputError::Twice(resource));

@@ -1,18 +1,17 @@
 //! An amount for each of several resources.
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
-use crate::{Amount, Request, Resource};
+use crate::{Amount, ByResource, Request, Resource};
 
 /// A resource that is listed with 0 differs from one that is left out: a bound of 0 lets nothing
 /// in, and a missing bound is unlimited.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Amounts(SmallVec<[(Resource, Amount); 3]>);
+pub struct Amounts(pub(crate) ByResource<Amount>);
 
 impl Amounts {
     pub fn get(&self, resource: &Resource) -> Option<Amount> {
-        self.0.iter().find(|(listed, _)| listed == resource).map(|&(_, amount)| amount)
+        self.0.get(resource).copied()
     }
 
     /// Zero if it is not listed.
@@ -30,28 +29,27 @@ impl Amounts {
     }
 
     pub fn set(&mut self, resource: &Resource, amount: Amount) {
-        *self.entry(resource, amount) = amount;
+        self.0.edit(resource, |own| *own = Some(amount));
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.iter().for_each(|(resource, more)| *self.entry(resource, Amount::ZERO) += more);
+        self.0.merge(&other.0, |own, &more| *own.get_or_insert_default() += more);
     }
 
     pub(crate) fn subtract(&mut self, other: &Self) {
-        self.0.iter_mut().for_each(|(resource, amount)| *amount -= other.of(resource));
+        self.0.merge(&other.0, |own, &less| *own = own.map(|own| own - less));
     }
 
     /// What is left of these bounds.
     pub(crate) fn less(&self, used: &Self) -> Self {
-        Self(self.iter().map(|(r, bound)| (r.clone(), bound - used.of(r))).collect())
+        let mut left = self.clone();
+        left.subtract(used);
+        left
     }
 
     /// Makes these bounds as strict as the others too.
     pub(crate) fn tighten(&mut self, others: &Self) {
-        for (resource, other) in others.iter() {
-            let own = self.entry(resource, other);
-            *own = other.min(*own);
-        }
+        self.0.merge(&others.0, |own, &other| *own = Some(own.map_or(other, |own| own.min(other))));
     }
 
     /// The resources in which a load is above these bounds.
@@ -60,35 +58,35 @@ impl Amounts {
     }
 
     pub(crate) fn holds(&self, load: &Self) -> bool {
-        self.exceeded_by(load).next().is_none()
+        self.0.all_beside(&load.0, |bound, load| load.is_none_or(|load| load <= bound))
     }
 
     /// Whether these bounds hold the least that a task would.
     pub(crate) fn admits(&self, request: &Request) -> bool {
-        self.iter().all(|(resource, bound)| {
-            let demand = request.demands.get(resource);
+        self.0.all_beside(&request.demands, |&bound, demand| {
             demand.is_none_or(|demand| request.nodes.times(demand.least()) <= bound)
         })
     }
 
     pub(crate) fn lists_any_of(&self, other: &Self) -> bool {
-        other.iter().any(|(resource, _)| self.get(resource).is_some())
+        !self.0.all_beside(&other.0, |_, theirs| theirs.is_none())
+    }
+
+    pub(crate) fn lists_any_in(&self, request: &Request) -> bool {
+        !self.0.all_beside(&request.demands, |_, demand| demand.is_none())
     }
 
     /// The largest fraction that it is of `whole`, in any resource.
     pub(crate) fn dominant_share(&self, whole: &Self) -> Amount {
-        let shares =
-            self.iter().filter_map(|(r, own)| Amount::ratio(own.units(), whole.of(r).units()));
-        shares.max().unwrap_or_default()
-    }
-
-    fn entry(&mut self, resource: &Resource, default: Amount) -> &mut Amount {
-        let found = self.0.binary_search_by(|(listed, _)| listed.cmp(resource));
-        let position = found.unwrap_or_else(|position| {
-            self.0.insert(position, (resource.clone(), default));
-            position
+        let mut largest = (0, 1);
+        self.0.iter().for_each(|(resource, own)| {
+            let (own, whole) = (own.units(), whole.of(resource).units());
+            let times = |one: u64, other: u64| u128::from(one) * u128::from(other);
+            if whole > 0 && times(own, largest.1) > times(largest.0, whole) {
+                largest = (own, whole);
+            }
         });
-        &mut self.0[position].1
+        Amount::ratio(largest.0, largest.1).unwrap_or(Amount::from_units(u64::MAX))
     }
 }
 
@@ -97,7 +95,7 @@ impl FromIterator<(Resource, Amount)> for Amounts {
     fn from_iter<I: IntoIterator<Item = (Resource, Amount)>>(items: I) -> Self {
         let mut amounts = Self::default();
         for (resource, amount) in items {
-            *amounts.entry(&resource, Amount::ZERO) += amount;
+            amounts.0.edit(&resource, |own| *own.get_or_insert_default() += amount);
         }
         amounts
     }

@@ -6,6 +6,7 @@
 mod amount;
 mod amounts;
 mod backlog;
+mod by_resource;
 mod charge;
 mod grant;
 mod hold;
@@ -31,6 +32,7 @@ mod vacancies;
 
 pub use amount::{Amount, AmountError};
 pub use amounts::Amounts;
+pub use by_resource::ByResource;
 pub use charge::{Charge, Claimant, Reclaims};
 pub use grant::{Grant, Part, Place};
 pub use ids::{AttemptId, JobId, NodeId};

@@ -55,7 +55,7 @@ impl<'a> Room<'a> {
 
     pub(crate) fn place(self, request: &Request) -> Option<Booking> {
         let mut booking = Booking::default();
-        for (resource, demand) in &request.demands {
+        for (resource, demand) in request.demands.iter() {
             match self.take(resource, demand, request.nodes)? {
                 Fit::Stock(position, amount) => booking.0.push((position, amount)),
                 Fit::Whole(wanted) => {

@@ -1,18 +1,17 @@
 //! What one task needs.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Amounts, Label, Resource};
+use crate::{Amount, Amounts, ByResource, Label, Resource};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Request {
     /// On each of its nodes.
-    pub demands: BTreeMap<Resource, Demand>,
+    pub demands: ByResource<Demand>,
     #[serde(default, skip_serializing_if = "NodeCount::is_one")]
     pub nodes: NodeCount,
     /// How long one attempt may run. `None` is unlimited.
@@ -116,9 +115,7 @@ impl Request {
 
     /// The least that a task will hold, on all its nodes together.
     pub(crate) fn least(&self) -> Amounts {
-        let each = self.demands.iter();
-        each.map(|(resource, demand)| (resource.clone(), self.nodes.times(demand.least())))
-            .collect()
+        Amounts(self.demands.map(|demand| self.nodes.times(demand.least())))
     }
 
     /// On each node. Zero if it asks for none.
@@ -157,16 +154,15 @@ impl Request {
 
     /// Whether `other` asks for the same things, and for at least as much of each.
     pub(crate) fn is_smaller_kind_of(&self, other: &Self) -> bool {
-        (&self.label, self.protected) == (&other.label, other.protected)
-            && self.demands.len() == other.demands.len()
-            && self.is_within(other)
+        self.is_within(other)
+            && other.demands.all_beside(&self.demands, |_, own| own.is_some())
+            && (&self.label, self.protected) == (&other.label, other.protected)
     }
 
     fn is_within(&self, other: &Self) -> bool {
-        self.shorter_time(other) == self.time
+        self.demands
+            .all_beside(&other.demands, |own, larger| larger.is_some_and(|l| own.is_within(l)))
+            && other.time.is_none_or(|longer| self.time.is_some_and(|time| time <= longer))
             && self.nodes <= other.nodes
-            && self.demands.iter().all(|(resource, demand)| {
-                other.demands.get(resource).is_some_and(|larger| demand.is_within(larger))
-            })
     }
 }

@@ -89,7 +89,7 @@ impl Intake {
     /// In equal parts, with devices rounded up to whole ones.
     fn split(&self, request: &Request, nodes: NodeCount) -> Request {
         let mut split = Request { nodes, ..request.clone() };
-        for (resource, demand) in &mut split.demands {
+        for (resource, demand) in split.demands.iter_mut() {
             let all = total(request, resource);
             let is_whole = self.devices.contains_key(resource) && all >= Amount::ONE;
             let step = if is_whole { Amount::ONE.units() } else { 1 };

@@ -12,7 +12,9 @@ impl Queues {
     pub(crate) fn fill_in(&self, lane: BranchId, request: &mut Request) {
         let settings = &self.queue(lane).settings;
         for (resource, amount) in settings.default.iter() {
-            request.demands.entry(resource.clone()).or_insert(amount.into());
+            request
+                .demands
+                .edit(resource, |demand| _ = demand.get_or_insert_with(|| amount.into()));
         }
         request.demands.retain(|_, demand| !demand.is_void());
         request.label = request.label.take().or_else(|| settings.default_label.clone());

@@ -101,8 +101,8 @@ impl Book {
     /// The most that a task may hold and be charged here. `None` if it asks for nothing named.
     fn room(&self, request: &Request) -> Option<Amounts> {
         let guarantee = &self.entitlement.guarantee;
-        request.demands.keys().find(|resource| guarantee.get(resource).is_some())?;
-        Some(self.left_for(request.protected, guarantee, &self.charged))
+        let room = || self.left_for(request.protected, guarantee, &self.charged);
+        guarantee.lists_any_in(request).then(room)
     }
 
     /// Likewise for a task of this queue's own that is to be safe.
@@ -121,7 +121,11 @@ impl Book {
     }
 
     fn left_for(&self, is_protected: bool, bounds: &Amounts, used: &Amounts) -> Amounts {
-        if is_protected { bounds.less(used) } else { bounds.less(used).less(&self.kept) }
+        let mut left = bounds.less(used);
+        if !is_protected {
+            left.subtract(&self.kept);
+        }
+        left
     }
 
     fn could_be_safe(&self, load: &Amounts) -> bool {

@@ -58,14 +58,22 @@ pub(crate) fn job(id: JobId, words: &str, now: Time) -> Job {
                 request.demands.insert(Resource::Memory, Amount::from_bytes(number() * GIB).into());
             }
             "gpu-gib" => {
-                request.demands.entry(Resource::Gpu).or_default().memory = Some(number() * GIB);
+                let memory = Some(number() * GIB);
+                request
+                    .demands
+                    .edit(&Resource::Gpu, |gpu| gpu.get_or_insert_default().memory = memory);
             }
             "model" => {
                 let models = value.split('|').map(str::to_owned).collect();
-                request.demands.entry(Resource::Gpu).or_default().models = models;
+                request
+                    .demands
+                    .edit(&Resource::Gpu, |gpu| gpu.get_or_insert_default().models = models);
             }
             name => {
-                request.demands.entry(name.parse().unwrap()).or_default().amount = amount(value);
+                let resource = name.parse().unwrap();
+                request
+                    .demands
+                    .edit(&resource, |d| d.get_or_insert_default().amount = amount(value));
             }
         }
     }

@@ -97,7 +97,7 @@ fn check_grants(lab: &Lab) {
     for (attempt, grant) in &lab.running {
         let job = lab.job(attempt.job);
         assert!(job.at_most.is_none_or(|most| lab.attempts(job.id).len() <= most.get() as usize));
-        for (resource, demand) in &job.request.demands {
+        for (resource, demand) in job.request.demands.iter() {
             let total: Amount = grant.parts_of(resource).map(|part| part.amount).sum();
             assert!(total == demand.amount || (demand.memory.is_some() && total > demand.amount));
         }

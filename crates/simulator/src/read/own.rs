@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use allot_core::{Amount, Demand, NodeCount, Request, Resource, ResourceNameError};
+use allot_core::{Amount, ByResource, Demand, NodeCount, Request, Resource, ResourceNameError};
 
 use super::table::{Column, Row};
 use super::{Cell, Header, Jobs, MOST_GPUS_OF_A_NODE, MOST_NODES, Nodes, Problem, Result, Table};
@@ -97,7 +97,7 @@ impl Supplies {
     }
 
     fn request(&self, row: Row<'_>) -> Result<Request> {
-        let mut demands: BTreeMap<_, Demand> =
+        let mut demands: ByResource<Demand> =
             self.counted(row)?.into_iter().map(|(r, amount)| (r, amount.into())).collect();
         let (gpus, models) = (row.get(self.gpus), row.get(self.gpu_model).models());
         let (amount, memory) = (gpus.if_given(Cell::amount)?, self.gpu_memory(row)?);

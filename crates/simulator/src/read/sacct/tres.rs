@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use allot_core::{Amount, Demand, NodeCount, Request, Resource};
+use allot_core::{Amount, ByResource, Demand, NodeCount, Request, Resource};
 
 use crate::read::table::{Column, Row};
 use crate::read::{Cell, Header, Result};
@@ -87,7 +87,7 @@ impl Columns {
             false => totals.gpus_by_type,
         };
 
-        let mut demands = BTreeMap::new();
+        let mut demands = ByResource::new();
         let each = |all: Amount| Demand::from(Amount::from_units(all.units().div_ceil(nodes)));
         demands.extend(cpus.map(|cpus| (Resource::Cpu, each(Amount::whole(cpus as u32)))));
         demands.extend(memory.map(|bytes| (Resource::Memory, each(Amount::from_bytes(bytes)))));
