@@ -4,10 +4,13 @@ mod line;
 mod tree;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-pub(crate) use self::line::{Class, Line, Shape};
+use foldhash::HashMap;
+
+pub(crate) use self::line::{Floor, Floors, Line, Shape};
 use crate::{JobId, Request};
 
 /// A job's place in line: higher priority first, then first come.
@@ -20,43 +23,44 @@ pub(crate) struct Rank {
 /// Jobs with equal requests share a shape, and only the first of each shape is ever examined.
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
-    shapes: HashMap<(Arc<Request>, bool), BTreeSet<Rank>>,
+    shapes: HashMap<Floor, BTreeSet<Rank>>,
     heads: Line<Rank>,
 }
 
 impl Backlog {
     /// Also makes `request` point to the shape's copy.
     pub(crate) fn insert(&mut self, rank: Rank, request: &mut Arc<Request>, is_begun: bool) {
-        let entry = self.shapes.entry((Arc::clone(request), is_begun));
-        *request = Arc::clone(&entry.key().0);
+        let entry = self.shapes.entry(Floor { request: Arc::clone(request), is_begun });
+        let shape = entry.key().clone();
         let line = entry.or_default();
         let head = line.first().copied();
         line.insert(rank);
         if head.is_none_or(|head| rank < head) {
-            let class = Class::of(Shape { request, is_begun });
-            self.heads.insert(&class, rank, Arc::clone(request));
-            if let Some(head) = head {
-                self.heads.remove(&class, head);
-            }
+            self.heads.insert(rank, &shape);
+            head.into_iter().for_each(|head| self.heads.remove(head, &shape));
         }
+        *request = shape.request;
     }
 
-    pub(crate) fn remove(&mut self, rank: Rank, request: &Arc<Request>, is_begun: bool) {
-        let shape = (Arc::clone(request), is_begun);
-        let Some(line) = self.shapes.get_mut(&shape) else { return };
+    pub(crate) fn remove(&mut self, rank: Rank, request: Arc<Request>, is_begun: bool) {
+        let Entry::Occupied(mut entry) = self.shapes.entry(Floor { request, is_begun }) else {
+            return;
+        };
+        let line = entry.get_mut();
         if !line.remove(&rank) || line.first().is_some_and(|&head| head < rank) {
             return;
         }
-        let class = Class::of(Shape { request, is_begun });
-        match line.first() {
-            Some(&next) => self.heads.insert(&class, next, shape.0),
-            None => drop(self.shapes.remove(&shape)),
+        let next = line.first().copied();
+        next.into_iter().for_each(|next| self.heads.insert(next, entry.key()));
+        self.heads.remove(rank, entry.key());
+        if next.is_none() {
+            entry.remove();
         }
-        self.heads.remove(&class, rank);
     }
 
     pub(crate) fn contains(&self, rank: Rank, request: &Arc<Request>, is_begun: bool) -> bool {
-        self.shapes.get(&(Arc::clone(request), is_begun)).is_some_and(|line| line.contains(&rank))
+        let shape = Floor { request: Arc::clone(request), is_begun };
+        self.shapes.get(&shape).is_some_and(|line| line.contains(&rank))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -98,7 +102,7 @@ mod tests {
             backlog.insert(rank(job), &mut request(if job == 17_000 { 3 } else { 4 }, job), false);
         }
         let mut examined = 0;
-        let found = backlog.heads().find(None, |Shape { request, .. }| {
+        let found = backlog.heads().find(None, None, |Shape { request, .. }| {
             examined += 1;
             request.demands[&Resource::Cpu].amount <= Amount::whole(3)
         });
@@ -119,7 +123,7 @@ mod tests {
             let mut backlog = Backlog::default();
             line.iter_mut().rev().for_each(|(rank, request, _)| backlog.insert(*rank, request, false));
             for (rank, request, _) in line.extract_if(.., |(.., stays)| !*stays) {
-                backlog.remove(rank, &request, false);
+                backlog.remove(rank, request, false);
             }
             let fits = |request: &Request| {
                 request.demands[&Resource::Cpu].amount <= Amount::whole(cpus)
@@ -127,7 +131,7 @@ mod tests {
             };
             let after = after.map(rank);
             let walked = line.iter().find(|(rank, request, _)| Some(*rank) > after && fits(request));
-            let found = backlog.heads().find(after, |shape| fits(shape.request));
+            let found = backlog.heads().find(after, None, |shape| fits(shape.request));
             prop_assert_eq!(found, walked.map(|(rank, ..)| *rank));
         }
     }
@@ -140,9 +144,9 @@ mod tests {
         backlog.insert(rank(1), &mut earlier, false);
         assert!(Arc::ptr_eq(&later, &earlier));
         assert_eq!(backlog.heads().first(), Some(rank(1)));
-        backlog.remove(rank(1), &earlier, false);
+        backlog.remove(rank(1), earlier, false);
         assert_eq!(backlog.heads().first(), Some(rank(2)));
-        backlog.remove(rank(2), &later, false);
+        backlog.remove(rank(2), later, false);
         assert_eq!(backlog.heads().first(), None);
     }
 }

@@ -175,7 +175,8 @@ pub struct Job {
     pub finished: Option<Time>,
     /// Sorted, with no empty set.
     waiting: Vec<(Tries, IndexSet)>,
-    running: BTreeMap<u32, Running>,
+    /// Boxed, or a job with one task would have room for a dozen.
+    running: BTreeMap<u32, Box<Running>>,
     succeeded: u64,
     failed: u64,
     cancelled: IndexSet,
@@ -216,12 +217,16 @@ impl Job {
 
     pub fn counts(&self) -> Counts {
         Counts {
-            pending: self.waiting.iter().map(|(_, tasks)| tasks.len()).sum(),
+            pending: self.pending(),
             running: self.running.len() as u64,
             succeeded: self.succeeded,
             failed: self.failed,
             cancelled: self.cancelled.len(),
         }
+    }
+
+    fn pending(&self) -> u64 {
+        self.waiting.iter().map(|(_, tasks)| tasks.len()).sum()
     }
 
     pub fn state(&self) -> State {
@@ -240,16 +245,18 @@ impl Job {
     }
 
     pub fn running(&self) -> impl Iterator<Item = (AttemptId, &Running)> {
-        self.running.iter().map(|(&index, running)| (self.attempt(index, running.tries), running))
+        self.running
+            .iter()
+            .map(|(&index, running)| (self.attempt(index, running.tries), &**running))
     }
 
     /// The running attempt of one task.
     pub fn running_task(&self, index: u32) -> Option<(AttemptId, &Running)> {
-        self.running.get(&index).map(|running| (self.attempt(index, running.tries), running))
+        self.running.get(&index).map(|running| (self.attempt(index, running.tries), &**running))
     }
 
     pub(crate) fn running_mut(&mut self, index: u32) -> Option<&mut Running> {
-        self.running.get_mut(&index)
+        self.running.get_mut(&index).map(Box::as_mut)
     }
 
     /// The tasks that wait or run.
@@ -311,7 +318,7 @@ impl Job {
 
     /// How many tasks it would start, given the room.
     pub(crate) fn wanted(&self) -> u64 {
-        if self.held || !self.after.is_empty() { 0 } else { self.counts().pending }
+        if self.held || !self.after.is_empty() { 0 } else { self.pending() }
     }
 
     /// Whether only room stands between it and a start.
@@ -337,7 +344,7 @@ impl Job {
         let (stopping, charge, claimant) = (false, None, None);
         let running =
             Running { tries, node, grant, others, started: now, stopping, charge, claimant };
-        self.running.insert(index, running);
+        self.running.insert(index, Box::new(running));
         self.started.get_or_insert(now);
         Some(self.attempt(index, tries))
     }
@@ -346,7 +353,7 @@ impl Job {
     pub(crate) fn end(&mut self, attempt: AttemptId, outcome: Option<&Outcome>) -> Option<Running> {
         let index = attempt.index;
         self.running_task(index).filter(|(current, _)| *current == attempt)?;
-        let running = self.running.remove(&index)?;
+        let running = *self.running.remove(&index)?;
         let is_reclaimed = outcome.and_then(Outcome::stop_cause) == Some(StopCause::Reclaimed);
         match outcome.map(Outcome::state) {
             _ if is_reclaimed && self.restarts && !running.stopping => {

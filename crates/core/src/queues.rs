@@ -13,7 +13,7 @@ mod routing;
 mod settings;
 mod tree;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -23,18 +23,15 @@ pub(crate) use self::bounds::{Bounds, Tally};
 use self::bounds::{Headroom, Limits};
 use self::ledger::{Book, Exposed};
 pub(crate) use self::ledger::{Entry, Kin, Owner, Right, Seat};
-pub(crate) use self::order::Owing;
-use self::order::{Listing, Turn};
-use self::past::Past;
+use self::order::{Listing, Owing, Turn};
 pub use self::past::PastUse;
+use self::past::{Fading, Past};
 pub use self::report::{PartUse, QueueUse, UserUse};
 use self::settings::Settings;
 use self::tree::Undivided;
 use crate::backlog::{Backlog, Line};
 use crate::policy::Basis;
-use crate::{
-    Amounts, AttemptId, Charge, Cluster, Job, JobId, Label, Policy, QueuePath, QueueSpec, Time,
-};
+use crate::{Amounts, Cluster, Job, JobId, Label, Policy, QueuePath, QueueSpec, Time};
 
 /// A queue's or a lane's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,17 +61,19 @@ pub(crate) struct Queues {
     entries: HashMap<u64, Entry>,
     exposed: Exposed,
     /// With their depths.
-    stale: BTreeSet<(usize, BranchId)>,
+    stale: BinaryHeap<(usize, BranchId)>,
     /// The queues whose guarantee may have room for a task that waits in or below them.
     /// The second has those that may be safe.
     owing: [Line<Owing>; 2],
     /// Those with a guarantee that have been refreshed.
-    settled: BTreeSet<BranchId>,
-    recharged: Vec<(AttemptId, Option<Charge>)>,
+    settled: Vec<BranchId>,
+    /// The serials of the tasks whose charge may have changed.
+    recharged: Vec<u64>,
     /// Of the branches that do not exist now.
     pasts: HashMap<(QueuePath, Option<Arc<str>>), Past>,
     /// When every branch's past use was last brought up to date.
     aged: Time,
+    fading: Fading,
 }
 
 #[derive(Debug)]
@@ -89,11 +88,16 @@ struct Branch {
     leaving: Tally,
     unfinished_jobs: u32,
     begun_jobs: u32,
+    /// Those that others have passed.
+    passed_jobs: u32,
     past: Past,
     /// What is left of its limits, less what is held for the first job in line.
     headroom: Headroom,
     /// What stands for it in its parent's line.
     listing: Listing,
+    is_stale: bool,
+    /// What it owes is not listed.
+    is_resting: bool,
 }
 
 #[derive(Debug)]
@@ -135,6 +139,7 @@ impl Queues {
         let (parts, amounts) = (policy.parts(), policy.in_effect(cluster));
         let root = std::mem::take(&mut policy.root);
         let mut queues = Self {
+            fading: Fading::new(policy.half_life),
             parts,
             policy,
             totals,
@@ -146,9 +151,9 @@ impl Queues {
             doubtful: Vec::new(),
             entries: HashMap::default(),
             exposed: Exposed::default(),
-            stale: BTreeSet::new(),
+            stale: BinaryHeap::new(),
             owing: Default::default(),
-            settled: BTreeSet::new(),
+            settled: Vec::new(),
             recharged: Vec::new(),
             pasts: HashMap::default(),
             aged: Time::default(),
@@ -172,8 +177,8 @@ impl Queues {
         }
     }
 
-    pub(crate) fn take_settled(&mut self) -> BTreeSet<BranchId> {
-        std::mem::take(&mut self.settled)
+    pub(crate) fn next_settled(&mut self) -> Option<BranchId> {
+        self.settled.pop()
     }
 
     pub(crate) fn has_children(&self, queue: BranchId) -> bool {
@@ -230,6 +235,18 @@ impl Queues {
         });
     }
 
+    pub(crate) fn count_as_passed(&mut self, lane: BranchId, is_passed: bool) {
+        let mut next = Some(lane);
+        while let Some(branch) = next.map(|id| self.branch_mut(id)) {
+            branch.passed_jobs = branch.passed_jobs + u32::from(is_passed) - u32::from(!is_passed);
+            next = branch.parent;
+        }
+    }
+
+    pub(crate) fn has_passed_jobs(&self, queue: BranchId) -> bool {
+        self.is_queue(queue) && self.branch(queue).passed_jobs > 0
+    }
+
     /// The job must have been added.
     pub(crate) fn lane_of(&self, job: &Job) -> BranchId {
         job.lane.expect("a job is given its lane as it comes in")
@@ -240,8 +257,9 @@ impl Queues {
         self.age(now);
         loop {
             self.divide();
-            while let Some((_, id)) = self.stale.pop_last() {
+            while let Some((_, id)) = self.stale.pop() {
                 self.refresh(id, jobs, now);
+                self.branch_mut(id).is_stale = false;
                 let Branch { parent, unfinished_jobs, kind, .. } = self.branch(id);
                 let Some(parent) = *parent else { continue };
                 if *unfinished_jobs == 0 && !matches!(kind, Kind::Queue(queue) if !queue.is_made) {
@@ -253,11 +271,6 @@ impl Queues {
                 return;
             }
         }
-    }
-
-    /// The tasks whose charge may have changed since the last call.
-    pub(crate) fn take_recharged(&mut self) -> Vec<(AttemptId, Option<Charge>)> {
-        std::mem::take(&mut self.recharged)
     }
 
     fn branch(&self, id: BranchId) -> &Branch {
@@ -300,7 +313,10 @@ impl Queues {
     }
 
     fn mark(&mut self, id: BranchId) {
-        self.stale.insert((self.branch(id).depth, id));
+        let branch = &mut self.branches[id.0];
+        if !std::mem::replace(&mut branch.is_stale, true) {
+            self.stale.push((branch.depth, id));
+        }
     }
 
     fn update_path(&mut self, from: BranchId, mut update: impl FnMut(&mut Branch)) {

@@ -12,7 +12,7 @@ mod reclaim;
 mod victims;
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ use self::prospects::Prospects;
 use crate::hold::Passed;
 use crate::nodes::Nodes;
 use crate::packing::Packer;
-use crate::queues::{Jobs, Queues};
+use crate::queues::{BranchId, Jobs, Queues};
 use crate::{
     AttemptId, EndedAttempt, Grant, IndexSet, Job, JobId, LastAttempt, NodeId, NodeSpec, Outage,
     Outcome, PastUse, Place, Policy, Refusal, Request, Running, State, StopCause, Time,
@@ -86,7 +86,10 @@ pub struct Scheduler {
     reclaims: BTreeSet<u64>,
     /// Those before this serial have found no room since any was last freed.
     untried_reclaims: u64,
-    pauses: Vec<Pause>,
+    /// By queue.
+    pauses: BTreeMap<BranchId, Pause>,
+    /// The queues that owe a task, but have found no room for it since the last event.
+    resting: Vec<BranchId>,
     /// The serial of the next task to start, or of the next reclaim.
     next_serial: u64,
     /// For each job that has been passed and has not started since. It outlasts a better job's going

@@ -4,8 +4,10 @@
 //! the floor cannot start, a search skips the whole subtree.
 
 use std::cmp::Ordering;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
+
+use foldhash::quality::FixedState;
 
 use crate::Request;
 
@@ -56,7 +58,7 @@ impl<K: Copy + Ord> Branch<K> {
 impl<K: Copy + Ord + Hash> FloorTree<K> {
     /// `rank` must be new.
     pub(super) fn insert(&mut self, rank: K, request: Arc<Request>) {
-        let height = BuildHasherDefault::<DefaultHasher>::default().hash_one(rank);
+        let height = FixedState::default().hash_one(rank);
         self.insert_at(height, rank, request);
     }
 

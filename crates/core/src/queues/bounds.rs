@@ -6,8 +6,8 @@ use super::{Branch, BranchId, Kind, Queue, Queues};
 use crate::backlog::Shape;
 use crate::nodes::Zone;
 use crate::{
-    Amount, Amounts, Cap, Excess, Job, JobId, JobLimits, LabelAccess, PerResource, QueuePath,
-    Resource, UserCap,
+    Amount, Amounts, Cap, Excess, Job, JobId, JobLimits, LabelAccess, PerResource, Resource,
+    UserCap,
 };
 
 /// Amounts on all nodes together, and on each part of them.
@@ -144,7 +144,7 @@ pub(crate) struct Bounds<'a> {
     /// The task's own, once a search has come that far.
     pub(super) queue: Option<&'a Queue>,
     /// The lowest queue that the task is known to be in or below.
-    pub(super) within: Option<&'a QueuePath>,
+    pub(super) within: Option<BranchId>,
 }
 
 impl<'a> Bounds<'a> {
@@ -161,7 +161,7 @@ impl<'a> Bounds<'a> {
         Self { headroom: Cow::Owned(both), ..*self }
     }
 
-    pub(crate) fn within(&self) -> Option<&QueuePath> {
+    pub(crate) fn within(&self) -> Option<BranchId> {
         self.within
     }
 
@@ -249,7 +249,8 @@ impl Queues {
     pub(crate) fn bounds_of(&self, job: &Job, until: Option<BranchId>) -> Bounds<'_> {
         let lane = self.lane_of(job);
         let queue = self.queue(lane);
-        let own = Bounds { queue: Some(queue), within: Some(&queue.path), ..Bounds::default() };
+        let own =
+            Bounds { queue: Some(queue), within: Some(self.queue_id(lane)), ..Bounds::default() };
         let path = self.upwards(lane).take_while(|&id| Some(id) != until);
         path.fold(own, |bounds, id| bounds.narrowed(Cow::Borrowed(&self.branch(id).headroom)))
     }

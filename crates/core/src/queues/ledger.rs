@@ -1,14 +1,15 @@
 //! Charges: which guarantee each task counts against, and which tasks are safe.
 
 mod audit;
+mod by_load;
 mod exposure;
 mod standing;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
+use self::by_load::ByLoad;
 pub(crate) use self::exposure::{Exposed, Kin};
 pub(crate) use self::standing::Right;
 use super::{Bounds, Branch, BranchId, Jobs, Queues, ROOT, Tally};
@@ -21,7 +22,7 @@ pub(crate) struct Entry {
     pub(crate) lane: BranchId,
     pub(crate) nodes: SmallVec<[NodeId; 4]>,
     pub(crate) part: usize,
-    pub(crate) load: Arc<Amounts>,
+    pub(crate) load: Amounts,
     pub(crate) since: Time,
     pub(crate) is_protected: bool,
     /// `None` once it has been told to stop. It then counts only against limits.
@@ -43,35 +44,6 @@ pub(crate) struct Seat {
 
 impl Seat {
     pub(crate) const ROOT: Self = Self { queue: ROOT, is_safe: false };
-}
-
-/// Serials by their load, so that a search for one that fits looks at each load once.
-#[derive(Debug, Default, PartialEq, Eq)]
-struct ByLoad(BTreeMap<Arc<Amounts>, BTreeSet<u64>>);
-
-impl ByLoad {
-    /// Returns whether it was the first with its load to come, or the last to go.
-    fn set(&mut self, serial: u64, load: &Arc<Amounts>, is_in: bool) -> bool {
-        let serials = self.0.entry(Arc::clone(load)).or_default();
-        if is_in {
-            serials.insert(serial) && serials.len() == 1
-        } else {
-            serials.remove(&serial) && serials.is_empty() && self.0.remove(load).is_some()
-        }
-    }
-
-    fn has(&self, load: &Amounts) -> bool {
-        self.0.contains_key(load)
-    }
-
-    fn with(&self, load: &Amounts) -> impl Iterator<Item = u64> {
-        self.0.get(load).into_iter().flatten().copied()
-    }
-
-    fn oldest_within(&self, room: &Amounts) -> Option<u64> {
-        let fitting = self.0.iter().filter(|(load, _)| room.holds(load));
-        fitting.filter_map(|(_, serials)| serials.first().copied()).min()
-    }
 }
 
 /// One queue's charges on one part of the nodes.
@@ -185,11 +157,25 @@ impl Queues {
 
     /// Lists a task among those whose charge may have changed.
     pub(crate) fn note_charge(&mut self, serial: u64) {
-        if let Some(&Entry { owner: Owner::Task(attempt), seat, .. }) = self.entries.get(&serial) {
-            let charge =
-                |Seat { queue, is_safe }| Charge { queue: self.path(queue).clone(), is_safe };
-            self.recharged.push((attempt, seat.filter(|seat| seat.queue != ROOT).map(charge)));
+        self.recharged.push(serial);
+    }
+
+    /// Takes one off that list, and gives its charge as it is now.
+    pub(crate) fn next_recharged(&mut self) -> Option<(AttemptId, Option<Charge>)> {
+        loop {
+            let entry = self.entries.get(&self.recharged.pop()?);
+            if let Some(&Entry { owner: Owner::Task(attempt), seat, .. }) = entry {
+                let charge =
+                    |Seat { queue, is_safe }| Charge { queue: self.path(queue).clone(), is_safe };
+                return Some((attempt, seat.filter(|seat| seat.queue != ROOT).map(charge)));
+            }
         }
+    }
+
+    /// Whether a task that is charged to a queue would be safe there.
+    pub(crate) fn fits_allowance(&self, queue: BranchId, part: usize, load: &Amounts) -> bool {
+        let book = self.book(queue, part);
+        book.left_for(false, &book.entitlement.allowance, &book.safe).holds(load)
     }
 
     /// Where a task of this lane begins, given the charge that it had.
@@ -248,11 +234,12 @@ impl Queues {
         if self.queue(id).books.iter().all(|book| book.entitlement.guarantee.is_empty()) {
             return;
         }
-        self.settled.insert(id);
+        self.settled.push(id);
         let queue = self.queue(id);
-        let has_protected = queue.line.floors().any(|(_, floor)| floor.protected);
-        let first =
-            has_protected.then(|| self.find_under(id, &Bounds::default(), None, &|_, _| true));
+        let first = queue
+            .line
+            .has_protected()
+            .then(|| self.find_under(id, &Bounds::default(), None, &|_, _| true));
         let first = first.flatten().and_then(|rank| jobs.get(&rank.job));
         let first = first.filter(|job| job.request.protected && job.queue == queue.path);
         for part in 0..self.parts.len() {
@@ -271,7 +258,7 @@ impl Queues {
         let Entitlement { guarantee, allowance, .. } = &book.entitlement;
         // The latest of those here that hold too much of something, and are safe or are not.
         let latest = |bounds: &Amounts, used: &Amounts, is_safe: bool| {
-            bounds.exceeded_by(used).next()?;
+            (!bounds.holds(used)).then_some(())?;
             book.here.iter().rev().copied().find(|serial| {
                 let Entry { load, is_protected, seat, .. } = &self.entries[serial];
                 !is_protected
@@ -286,8 +273,10 @@ impl Queues {
         (pushed.map(to(self.branch(id).parent?, false)))
             .or_else(|| latest(allowance, &book.safe, true).map(to(id, false)))
             .or_else(|| {
-                book.above.oldest_within(&left(guarantee, &book.charged)).map(to(id, false))
+                book.above.oldest_within(|| left(guarantee, &book.charged)).map(to(id, false))
             })
-            .or_else(|| book.exposed.oldest_within(&left(allowance, &book.safe)).map(to(id, true)))
+            .or_else(|| {
+                book.exposed.oldest_within(|| left(allowance, &book.safe)).map(to(id, true))
+            })
     }
 }

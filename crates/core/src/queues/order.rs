@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::hash::Hash;
+
+use smallvec::SmallVec;
 
 use super::{Bounds, BranchId, Jobs, Kind, Queues, ROOT};
-use crate::backlog::{Backlog, Class, Rank, Shape};
-use crate::{Amounts, Job, JobId, Order, QueueState, Request, Time};
+use crate::backlog::{Backlog, Floor, Floors, Line, Rank, Shape};
+use crate::{Amounts, Job, JobId, Order, QueueState, Time};
 
 /// A branch's place in its parent's line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,26 +31,24 @@ enum Key {
 
 /// A queue's place among those that may owe a task: the deepest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Owing(Reverse<usize>, Turn);
-
-impl Owing {
-    pub(crate) fn queue(self) -> BranchId {
-        self.1.branch
-    }
-}
+pub(super) struct Owing(Reverse<usize>, Turn);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Listing {
     turn: Turn,
-    /// The floor of each class of its waiting tasks, unless its limits keep that class out.
-    floors: Vec<(Class, Arc<Request>)>,
-    /// Those that its guarantee has room for, each with whether it would be safe.
-    owed: Vec<(Class, Arc<Request>, bool)>,
+    /// Of the waiting tasks that its limits let in.
+    floors: Floors,
+    /// Of those that its guarantee has room for. The second has those that would be safe.
+    owed: [Floors; 2],
 }
 
 impl Listing {
     pub(super) fn new(branch: BranchId) -> Self {
-        Self { turn: Turn { key: Key::Share(0), branch }, floors: Vec::new(), owed: Vec::new() }
+        Self {
+            turn: Turn { key: Key::Share(0), branch },
+            floors: Floors::new(),
+            owed: Default::default(),
+        }
     }
 }
 
@@ -99,20 +99,16 @@ impl Queues {
         }
     }
 
-    /// The next queue that may owe a task which passes. The test is told if that may be safe.
-    pub(crate) fn next_owing(
-        &self,
-        after: Option<Owing>,
-        test: impl Fn(Shape<'_>, bool) -> bool,
-    ) -> Option<Owing> {
-        let find =
-            |safely| self.owing[usize::from(safely)].find(after, |shape| test(shape, safely));
-        [false, true].into_iter().filter_map(find).min()
+    /// The first queue that may owe a task which passes. The test is told if that may be safe.
+    pub(crate) fn first_owing(&self, test: impl Fn(Shape<'_>, bool) -> bool) -> Option<BranchId> {
+        let safe = self.owing[1].find(None, None, |shape| test(shape, true));
+        let first = self.owing[0].find(None, safe, |shape| test(shape, false)).or(safe);
+        first.map(|Owing(_, turn)| turn.branch)
     }
 
     /// From root, so that a branch's depth is its position.
-    fn downwards(&self, id: BranchId) -> Vec<BranchId> {
-        let mut path: Vec<_> = self.upwards(id).collect();
+    fn downwards(&self, id: BranchId) -> SmallVec<[BranchId; 8]> {
+        let mut path: SmallVec<_> = self.upwards(id).collect();
         path.reverse();
         path
     }
@@ -138,14 +134,14 @@ impl Queues {
         test: &Test<'_>,
     ) -> Option<Rank> {
         let (branch, mut bounds) = (self.branch(id), bounds.clone());
-        bounds.within = Some(self.path(id));
+        bounds.within = Some(self.queue_id(id));
         let queue = match &branch.kind {
             Kind::Queue(queue) => queue,
             Kind::Lane { backlog, .. } => {
                 bounds.queue = Some(self.queue(id));
                 return backlog
                     .heads()
-                    .find(after.map(|(_, rank)| rank), |shape| test(shape, &bounds));
+                    .find(after.map(|(_, rank)| rank), None, |shape| test(shape, &bounds));
             }
         };
         let search = |child: BranchId, after| {
@@ -154,7 +150,7 @@ impl Queues {
             let is_listed = !child_branch.listing.floors.is_empty();
             is_listed.then(|| self.find_under(child, &bounds, after, test)).flatten()
         };
-        let next = |behind| queue.line.find(behind, |shape| test(shape, &bounds));
+        let next = |behind| queue.line.find(behind, None, |shape| test(shape, &bounds));
 
         let mut behind = after.map(|(path, _)| self.branch(path[branch.depth + 1]).listing.turn);
         let first_come = |turn: &Turn| matches!(turn.key, Key::First(_));
@@ -180,65 +176,78 @@ impl Queues {
 
     /// Works out all that follows from a branch's use and line. Those below it must be up to date.
     pub(super) fn refresh(&mut self, id: BranchId, jobs: &Jobs, now: Time) {
-        let (share, half_life) =
-            (self.branch(id).used.all.dominant_share(&self.totals), self.policy.half_life);
-        self.branch_mut(id).past.advance(now, half_life, share);
+        let share = self.branch(id).used.all.dominant_share(&self.totals);
+        self.branches[id.0].past.advance(now, self.fading, share);
         if id != ROOT && id == self.queue_id(id) {
             self.settle(id, jobs);
         }
         self.branch_mut(id).headroom = self.headroom(id, jobs);
 
         let Some(parent) = self.branch(id).parent else { return };
-        let (listing, depth) = (self.listing(id), Reverse(self.branch(id).depth));
-        if listing != self.branch(id).listing {
-            let old = std::mem::replace(&mut self.branch_mut(id).listing, Listing::new(id));
-            for (class, _, safely) in &old.owed {
-                self.owing[usize::from(*safely)].remove(class, Owing(depth, old.turn));
+        let listing = self.listing(id);
+        let old = std::mem::replace(&mut self.branch_mut(id).listing, Listing::new(id));
+        let line = &mut self.queue_mut(parent).line;
+        relist(line, (old.turn, &old.floors), (listing.turn, &listing.floors));
+
+        let depth = Reverse(self.branch(id).depth);
+        let was_listed = !std::mem::take(&mut self.branch_mut(id).is_resting);
+        for (owing, (was, is)) in self.owing.iter_mut().zip(old.owed.iter().zip(&listing.owed)) {
+            let was = if was_listed { &was[..] } else { &[] };
+            relist(owing, (Owing(depth, old.turn), was), (Owing(depth, listing.turn), is));
+        }
+        self.branch_mut(id).listing = listing;
+    }
+
+    /// Leaves a queue out of [`first_owing`](Self::first_owing) until it changes, or takes it back.
+    pub(crate) fn set_resting(&mut self, id: BranchId, is_resting: bool) {
+        let Some(branch) = self.branches.get_mut(id.0) else { return };
+        if std::mem::replace(&mut branch.is_resting, is_resting) != is_resting {
+            let key = Owing(Reverse(branch.depth), branch.listing.turn);
+            let change = if is_resting { Line::remove } else { Line::insert };
+            for (owing, floors) in self.owing.iter_mut().zip(&branch.listing.owed) {
+                floors.iter().for_each(|floor| change(owing, key, floor));
             }
-            for (class, floor, safely) in &listing.owed {
-                let owing = &mut self.owing[usize::from(*safely)];
-                owing.insert(class, Owing(depth, listing.turn), Arc::clone(floor));
-            }
-            let line = &mut self.queue_mut(parent).line;
-            old.floors.iter().for_each(|(class, _)| line.remove(class, old.turn));
-            for (class, floor) in &listing.floors {
-                line.insert(class, listing.turn, Arc::clone(floor));
-            }
-            self.branch_mut(id).listing = listing;
         }
     }
 
-    fn owed(&self, id: BranchId) -> Vec<(Class, Arc<Request>, bool)> {
-        let branch = self.branch(id);
-        let Kind::Queue(queue) = &branch.kind else { return Vec::new() };
+    fn owed(&self, id: BranchId) -> [Floors; 2] {
+        let (branch, mut owed) = (self.branch(id), <[Floors; 2]>::default());
+        let Kind::Queue(queue) = &branch.kind else { return owed };
         let books = queue.books.iter().filter(|book| !book.entitlement.guarantee.is_empty());
-        let owed = queue.line.floors().filter(|(class, floor)| {
-            books.clone().any(|book| book.has_room_for(floor))
-                && branch.left().lets_in(class.shape(floor))
+        let left = branch.left();
+        let floors = queue.line.floors(|shape| {
+            books.clone().any(|book| book.has_room_for(shape.request)) && left.lets_in(shape)
         });
-        let may_be_safe =
-            |floor| !queue.lanes.is_empty() && books.clone().any(|book| book.would_be_safe(floor));
-        owed.map(|(class, floor)| (class.clone(), Arc::clone(floor), may_be_safe(floor))).collect()
+        for floor in floors {
+            let may_be_safe = !queue.lanes.is_empty()
+                && books.clone().any(|book| book.would_be_safe(&floor.request));
+            owed[usize::from(may_be_safe)].push(floor);
+        }
+        owed
     }
 
     pub(super) fn listing(&self, id: BranchId) -> Listing {
         let (branch, queue) = (self.branch(id), self.queue(id));
+        let is_idle = match &branch.kind {
+            Kind::Queue(queue) => queue.line.is_empty(),
+            Kind::Lane { backlog, .. } => backlog.heads().is_empty(),
+        };
+        if is_idle {
+            return Listing::new(id);
+        }
         let mut bounds = Bounds::default().narrowed(Cow::Borrowed(&branch.headroom));
         // A protected task's safety is its queue's to judge, whose books follow its lanes.
         bounds.queue = (id == self.queue_id(id) && queue.children.is_empty()).then_some(queue);
-        let listed = |(class, floor): (&Class, &Arc<Request>)| {
-            let is_listed =
-                queue.settings.state != QueueState::Stopped && bounds.lets_in(class.shape(floor));
-            is_listed.then(|| (class.clone(), Arc::clone(floor)))
-        };
+        let is_listed =
+            |shape: Shape<'_>| queue.settings.state != QueueState::Stopped && bounds.lets_in(shape);
         let (key, floors) = match &branch.kind {
-            Kind::Queue(queue) => (self.key(id), queue.line.floors().filter_map(listed).collect()),
+            Kind::Queue(queue) => (self.key(id), queue.line.floors(is_listed)),
             Kind::Lane { backlog, .. } => {
                 let key = match queue.settings.order {
                     Order::Fair => Key::Share(branch.past.with_present()),
                     Order::Fifo => Key::First(backlog.heads().first()),
                 };
-                (key, backlog.heads().floors().filter_map(listed).collect())
+                (key, backlog.heads().floors(is_listed))
             }
         };
         Listing { turn: Turn { key, branch: id }, floors, owed: self.owed(id) }
@@ -258,4 +267,13 @@ impl Queues {
             share => Key::Beyond(share, branch.past.average()),
         }
     }
+}
+
+/// Replaces what stands for one branch in a line.
+fn relist<K: Copy + Ord + Hash>(line: &mut Line<K>, old: (K, &[Floor]), new: (K, &[Floor])) {
+    let is_unmoved = old.0 == new.0;
+    let gone = old.1.iter().filter(|floor| !(is_unmoved && new.1.contains(floor)));
+    gone.for_each(|floor| line.remove(old.0, floor));
+    let come = new.1.iter().filter(|floor| !(is_unmoved && old.1.contains(floor)));
+    come.for_each(|floor| line.insert(new.0, floor));
 }

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::{Kind, Queues};
 use crate::{Amount, QueuePath, Time};
 
-/// Fractions here are counted in this many parts.
-const ONE: u128 = 1_000_000_000_000_000_000;
-const LN_2: u128 = 693_147_180_559_945_309;
+/// Shares here are counted in this many parts.
+const ONE: u64 = 1_000_000_000_000_000_000;
+/// Factors are counted in two to this power, so that no product needs a division.
+const BITS: u32 = 62;
+const LN_2: u128 = 0x2c5c_85fd_f473_de6b;
 /// Between two changes of a branch, its place in line moves this often in a half-life.
 const STEPS: u32 = 64;
 
@@ -34,12 +36,13 @@ pub struct PastUse {
 }
 
 impl Past {
-    pub(super) fn advance(&mut self, now: Time, half_life: Duration, share: Amount) {
-        let kept = fading(now.since(self.at), half_life);
-        let mixed = u128::from(self.average) * kept + u128::from(self.share) * (ONE - kept);
+    pub(super) fn advance(&mut self, now: Time, fading: Fading, share: Amount) {
+        let kept = fading.after(now.0.saturating_sub(self.at.0));
+        let mixed = u128::from(self.average) * u128::from(kept)
+            + u128::from(self.share) * u128::from((1 << BITS) - kept);
         let share = fine(share.min(Amount::ONE));
         // A start counts for something however short the task, so that equals take turns.
-        let average = (mixed / ONE) as u64 + u64::from(share > self.share);
+        let average = (mixed >> BITS) as u64 + u64::from(share > self.share);
         *self = Self { average, at: now.max(self.at), share };
     }
 
@@ -57,20 +60,39 @@ impl Past {
 }
 
 fn fine(share: Amount) -> u64 {
-    share.units() * (ONE as u64 / Amount::ONE.units())
+    share.units() * (ONE / Amount::ONE.units())
 }
 
-/// 2 to the power of minus `time / half_life`.
-fn fading(time: Duration, half_life: Duration) -> u128 {
-    let (time, half_life) = (time.as_millis(), half_life.as_millis().clamp(1, u64::MAX.into()));
-    let exponent = time % half_life * LN_2 / half_life;
-    let (mut sum, mut term, mut order) = (ONE, ONE, 0);
-    while term > 0 {
-        order += 1;
-        term = term * exponent / ONE / order;
-        sum = if order % 2 == 1 { sum - term } else { sum + term };
+/// How much of the past is left after a time.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fading {
+    /// In milliseconds.
+    half_life: u64,
+    /// The natural logarithm of 2 over that, with 64 more bits than a factor.
+    rate: u128,
+}
+
+impl Fading {
+    pub(super) fn new(half_life: Duration) -> Self {
+        let half_life = half_life.as_millis().clamp(1, u64::MAX.into());
+        Self { half_life: half_life as u64, rate: (LN_2 << 64) / half_life }
     }
-    sum >> (time / half_life).min(127)
+
+    /// 2 to the power of minus `millis / half_life`, by its series.
+    fn after(self, millis: u64) -> u64 {
+        let (halves, rest) = match millis {
+            _ if millis < self.half_life => (0, millis),
+            _ => (millis / self.half_life, millis % self.half_life),
+        };
+        let exponent = (u128::from(rest) * self.rate) >> 64;
+        let (mut sum, mut term, mut order) = (1 << BITS, exponent as u64, 1);
+        while term > 0 {
+            sum = if order % 2 == 1 { sum - term } else { sum + term };
+            order += 1;
+            term = ((u128::from(term) * exponent) >> BITS) as u64 / order;
+        }
+        sum >> halves.min(63)
+    }
 }
 
 impl Queues {
@@ -82,9 +104,10 @@ impl Queues {
         }
         self.aged = now;
         let busy = self.branches.iter().filter(|(_, branch)| branch.unfinished_jobs > 0);
-        self.stale.extend(busy.map(|(id, branch)| (branch.depth, super::BranchId(id))));
+        let busy: Vec<_> = busy.map(|(id, _)| super::BranchId(id)).collect();
+        busy.into_iter().for_each(|id| self.mark(id));
         self.pasts.retain(|_, past| {
-            past.advance(now, half_life, Amount::ZERO);
+            past.advance(now, self.fading, Amount::ZERO);
             !past.as_amount().is_zero()
         });
     }
@@ -99,7 +122,7 @@ impl Queues {
         });
         let absent = self.pasts.iter().map(|(name, past)| (name.clone(), *past));
         let all = present.chain(absent).map(|((queue, user), mut past)| {
-            past.advance(now, self.policy.half_life, Amount::ZERO);
+            past.advance(now, self.fading, Amount::ZERO);
             PastUse { queue, user, average: past.average, at: past.at }
         });
         all.filter(|past| past.average > 0).collect()
@@ -108,7 +131,7 @@ impl Queues {
     /// Do this before jobs are added.
     pub(crate) fn recall(&mut self, pasts: Vec<PastUse>) {
         for PastUse { queue, user, average, at } in pasts {
-            let past = Past { average: average.min(ONE as u64), at, share: 0 };
+            let past = Past { average: average.min(ONE), at, share: 0 };
             match self.by_path.get(&queue).filter(|_| user.is_none()) {
                 Some(&id) => self.branch_mut(id).past = past,
                 None => drop(self.pasts.insert((queue, user), past)),
@@ -124,13 +147,14 @@ mod tests {
     #[test]
     fn use_fades_by_half_however_often_it_is_looked_at() {
         let hour = Duration::from_secs(3600);
+        let fading = Fading::new(hour);
         for steps in [1, 7, 3600] {
             let mut past = Past::default();
-            past.advance(Time(0), hour, Amount::ONE);
+            past.advance(Time(0), fading, Amount::ONE);
             for (from, share, expected) in [(0, Amount::ONE, "0.5"), (1, Amount::ZERO, "0.25")] {
-                past.advance(Time(0) + hour * from, hour, share);
+                past.advance(Time(0) + hour * from, fading, share);
                 (1..=steps).for_each(|i| {
-                    past.advance(Time(0) + hour * from + hour * i / steps, hour, share)
+                    past.advance(Time(0) + hour * from + hour * i / steps, fading, share)
                 });
                 let expected: Amount = expected.parse().unwrap();
                 assert!(past.as_amount().units().abs_diff(expected.units()) <= 1, "{past:?}");

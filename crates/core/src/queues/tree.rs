@@ -110,9 +110,12 @@ impl Queues {
             leaving: Tally::new(self.parts.len()),
             unfinished_jobs: 0,
             begun_jobs: 0,
+            passed_jobs: 0,
             past: self.pasts.remove(&name).unwrap_or_default(),
             headroom: Headroom::default(),
             listing: Listing::new(id),
+            is_stale: false,
+            is_resting: false,
         };
         self.branches.insert(branch);
         self.mark(id);

@@ -53,10 +53,10 @@ impl Scheduler {
             self.queues.count_as_begun(lane, is_begun);
         }
         if was_ready {
-            self.queues.backlog_mut(lane).remove(rank, &request, was_begun);
+            self.queues.backlog_mut(lane).remove(rank, request, was_begun);
         }
         if !self.is_in_line(&self.jobs[&id]) {
-            self.passed.remove(&id);
+            self.forget_passing(id);
         } else if let Some(job) = self.jobs.get_mut(&id) {
             self.queues.backlog_mut(lane).insert(new_rank, &mut job.request, is_begun);
         }
@@ -116,8 +116,7 @@ impl Scheduler {
         exposed.nodes.drain(..).for_each(|node| prospects.mark(node));
         exposed.kins.drain(..).for_each(|kin| prospects.turn(kin));
 
-        let last_of_each: BTreeMap<_, _> = self.queues.take_recharged().into_iter().collect();
-        for (attempt, charge) in last_of_each {
+        while let Some((attempt, charge)) = self.queues.next_recharged() {
             let Some(job) = self.jobs.get_mut(&attempt.job) else { continue };
             let task = job.running_mut(attempt.index);
             let is_stale = |task: &&mut Running| {
@@ -151,13 +150,17 @@ impl Scheduler {
         self.nodes = Nodes::new(specs, |label| self.queues.part_of(label));
         self.prospects = Prospects::new(&self.nodes).into();
         self.pauses.clear();
+        self.resting.clear();
 
         let mut jobs: Vec<_> = self.jobs.drain().map(|(_, job)| job).collect();
         jobs.sort_unstable_by_key(|job| job.id);
         let mut running = Vec::new();
         for mut job in jobs {
             running.extend(job.running().map(|(attempt, task)| (task.started, attempt)));
-            self.queues.add_job(&mut job);
+            let lane = self.queues.add_job(&mut job);
+            if self.passed.contains_key(&job.id) {
+                self.queues.count_as_passed(lane, true);
+            }
             self.insert(*job);
         }
         self.queues.divide();
@@ -185,14 +188,20 @@ impl Scheduler {
         self.next_serial += 1;
 
         let is_protected = job.request.protected;
-        let seat =
-            seat.unwrap_or_else(|| self.queues.seat(lane, task.charge.as_ref(), is_protected));
+        let seat = match seat {
+            // It would be moved there next.
+            Some(seat) if self.queues.fits_allowance(seat.queue, part, &load) => {
+                Seat { is_safe: true, ..seat }
+            }
+            Some(seat) => seat,
+            None => self.queues.seat(lane, task.charge.as_ref(), is_protected),
+        };
         let entry = Entry {
             owner: Owner::Task(attempt),
             lane,
             nodes,
             part,
-            load: load.into(),
+            load,
             since: task.started,
             is_protected,
             seat: (!task.is_leaving()).then_some(seat),

@@ -1,6 +1,7 @@
 //! Finding a task that a queue owes, and a way to start it.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use super::Scheduler;
 use super::prospects::Gone;
@@ -34,12 +35,27 @@ struct Debt<'a> {
     ahead: Option<JobId>,
     /// That job's nodes, as they will be then.
     held: Vec<(NodeId, Booked)>,
+    /// Something outside the queue has kept a task from starting.
+    has_looked_out: Cell<bool>,
 }
 
 impl Scheduler {
     /// Starts one owed task, or begins to reclaim for one.
     pub(super) fn serve_owed(&mut self, now: Time) -> Option<()> {
-        let (queue, job, way, ahead) = self.first_owed(now)?;
+        let (queue, job, way, ahead) = loop {
+            let might_start = |shape: Shape<'_>, safely| self.might_start(shape.request, safely);
+            let queue = self.queues.first_owing(might_start)?;
+            let (ahead, held, has_looked_out) = Default::default();
+            let mut debt = Debt { scheduler: self, queue, now, ahead, held, has_looked_out };
+            if let Some((job, way)) = debt.first_way() {
+                break (queue, job, way, debt.ahead);
+            }
+            // Otherwise only a change in the queue itself can help it.
+            if debt.has_looked_out.get() {
+                self.resting.push(queue);
+            }
+            self.queues.set_resting(queue, true);
+        };
         self.note_passing(
             self.first_entitled(queue).filter(|&first| first != job).into_iter().chain(ahead),
         );
@@ -58,19 +74,9 @@ impl Scheduler {
         }
     }
 
-    /// With the queue that owes it, and any job whose place it has to leave.
-    fn first_owed(&self, now: Time) -> Option<(BranchId, JobId, Way, Option<JobId>)> {
-        let might_start = |shape: Shape<'_>, safely| self.might_start(shape.request, safely);
-        let next = |after| self.queues.next_owing(after, might_start);
-        let mut owing = next(None)?;
-        loop {
-            let queue = owing.queue();
-            let mut debt = Debt { scheduler: self, queue, now, ahead: None, held: Vec::new() };
-            if let Some((job, way)) = debt.first_way() {
-                return Some((queue, job, way, debt.ahead));
-            }
-            owing = next(Some(owing))?;
-        }
+    /// Has the queues that found no room look again.
+    pub(super) fn wake(&mut self) {
+        self.resting.drain(..).for_each(|queue| self.queues.set_resting(queue, false));
     }
 
     /// In free room, or without every task that any queue might reclaim. This spares a look at each of
@@ -94,12 +100,11 @@ impl<'a> Debt<'a> {
     fn first_way(&mut self) -> Option<(JobId, Way)> {
         let (scheduler, queue, mut after) = (self.scheduler, self.queue, None);
         // The search leaves out all that is paused, and with it the job that a pause is for.
-        let paused =
-            scheduler.pauses.iter().filter(|pause| scheduler.queues.is_within(pause.queue, queue));
-        let mut entitled = paused.filter_map(|pause| scheduler.job(pause.job));
+        let mut entitled = scheduler.paused_for(queue).inspect(|_| self.has_looked_out.set(true));
         if let Some(found) = entitled.find_map(|job| Some((job.id, self.way(job)?))) {
             return Some(found);
         }
+        drop(entitled);
         let mut seeks_ahead = true;
         // A search would otherwise try the same request again in each queue below.
         let mut failed: Vec<Shape<'_>> = Vec::new();
@@ -108,10 +113,7 @@ impl<'a> Debt<'a> {
                 if scheduler.pause_on(shape, bounds, Some(queue)).is_some() {
                     return false;
                 }
-                let has_failed = |other: &Shape<'_>| {
-                    other.is_begun == shape.is_begun
-                        && other.request.is_smaller_kind_of(shape.request)
-                };
+                let has_failed = |other: &Shape<'_>| other.is_smaller_kind_of(shape);
                 (!failed.iter().any(has_failed) && self.may_have_way(shape, bounds))
                     || (seeks_ahead && self.when_drained(shape, bounds).is_some())
             };
@@ -146,6 +148,9 @@ impl<'a> Debt<'a> {
         let mut ceiling = queues.room(self.queue, zone.part, shape.request, safely)?;
         ceiling.tighten(&bounds.ceiling(zone, shape)?);
         ceiling.tighten(&queues.own_left(self.queue, zone.part, self.ahead.is_some()));
+        // All else that may stand in its way can change while the queue does not.
+        let ceiling = Some(ceiling).filter(|most| most.admits(shape.request))?;
+        self.has_looked_out.set(true);
         self.may_begin(shape).then_some(ceiling)
     }
 

@@ -14,21 +14,42 @@ impl Scheduler {
     /// Serves the tasks that are owed. Then starts tasks in line until one does not fit, holds room
     /// for those that wait, and starts whatever cannot delay them. Call it after each batch of events.
     pub fn schedule(&mut self, now: Time) {
-        // Each start may change who is owed and who is next.
+        // Each start may change who is owed and who is next. Hardly ever does it make room for a task
+        // that has found none, so those are tried again only when nothing else can start.
+        let (mut has_moved, mut tries_exempt) = (false, true);
+        self.wake();
         loop {
             self.tidy(now);
             self.renew_pauses(now);
-            let step = self.complete_reclaim(now).or_else(|| self.serve_owed(now));
-            if step.or_else(|| self.start_in_line(now)).is_none() {
+            let step = self.complete_reclaim(now).or_else(|| self.serve_owed(now)).or_else(|| {
+                tries_exempt = tries_exempt && self.start_exempt(now).is_some();
+                tries_exempt.then_some(()).or_else(|| self.start_in_line(now))
+            });
+            if step.is_some() {
+                has_moved = true;
+                continue;
+            }
+            let paused: Vec<_> = self.pauses.keys().copied().collect();
+            let changed = paused.into_iter().filter(|&queue| self.renew_pause(queue, now)).count();
+            let has_doubts = !(self.resting.is_empty() && self.pauses.is_empty());
+            if changed == 0 && !(has_moved && has_doubts) {
                 return;
             }
+            self.wake();
+            (has_moved, tries_exempt) = (false, true);
         }
     }
 
+    fn start_exempt(&mut self, now: Time) -> Option<()> {
+        let placed =
+            |(job, holds): (&Job, Vec<Hold>)| Some((job.id, self.place(job, &holds, now)?, holds));
+        let (id, places, holds) = self.exempt().find_map(placed)?;
+        self.note_holds(&holds);
+        self.launch(id, places, None, now)
+    }
+
     fn start_in_line(&mut self, now: Time) -> Option<()> {
-        let placeable = self.exempt().find(|(job, holds)| self.place(job, holds, now).is_some());
-        let (id, holds) =
-            placeable.map(|(job, holds)| (job.id, holds)).or_else(|| self.next_to_start(now))?;
+        let (id, holds) = self.next_to_start(now)?;
         let places = self.place(self.job(id)?, &holds, now)?;
         self.note_holds(&holds);
         self.launch(id, places, None, now)
@@ -130,7 +151,7 @@ impl Scheduler {
         let job = self.job(id)?;
         let (index, time) = (job.next_task()?, job.request.time);
         let attempt = self.start(id, index, places.clone(), seat, now)?;
-        self.passed.remove(&id);
+        self.forget_passing(id);
         for (rank, Place { node, grant }) in (0..).zip(places) {
             self.effects.push_back(Effect::Start { attempt, rank, node, grant, time });
         }

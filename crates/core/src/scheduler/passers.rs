@@ -3,6 +3,8 @@
 //! They may pass it while older tasks are in its way too. Once those that passed are all that stands
 //! between it and its guarantee, no more start.
 
+use std::collections::hash_map::Entry;
+
 use super::Scheduler;
 use super::prospects::Gone;
 use super::victims::Victims;
@@ -13,7 +15,7 @@ use crate::queues::{Bounds, BranchId};
 use crate::{Job, JobId, Resource, Time};
 
 /// A guarantee that is held for a job.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub(super) struct Pause {
     pub(super) queue: BranchId,
     pub(super) job: JobId,
@@ -24,9 +26,17 @@ pub(super) struct Pause {
 
 impl Scheduler {
     pub(super) fn note_passing(&mut self, passed: impl IntoIterator<Item = JobId>) {
-        for job in passed {
-            let (since, nodes) = (self.next_serial, Default::default());
-            self.passed.entry(job).or_insert(Passed { since, nodes });
+        for id in passed {
+            if let (Entry::Vacant(entry), Some(job)) = (self.passed.entry(id), self.jobs.get(&id)) {
+                entry.insert(Passed { since: self.next_serial, nodes: Default::default() });
+                self.queues.count_as_passed(self.queues.lane_of(job), true);
+            }
+        }
+    }
+
+    pub(super) fn forget_passing(&mut self, id: JobId) {
+        if let Some(job) = self.passed.remove(&id).and_then(|_| self.jobs.get(&id)) {
+            self.queues.count_as_passed(self.queues.lane_of(job), false);
         }
     }
 
@@ -46,12 +56,20 @@ impl Scheduler {
         })
     }
 
-    /// Looks again at the queues that are paused, and at those in which something has happened.
+    /// Looks again at the queues in which something has happened.
     pub(super) fn renew_pauses(&mut self, now: Time) {
-        let mut queues = self.queues.take_settled();
-        queues.extend(self.pauses.iter().map(|pause| pause.queue));
-        queues.retain(|&queue| self.queues.is_queue(queue) && !self.passed.is_empty());
-        self.pauses = queues.into_iter().filter_map(|queue| self.pause(queue, now)).collect();
+        while let Some(queue) = self.queues.next_settled() {
+            self.renew_pause(queue, now);
+        }
+    }
+
+    /// Returns whether a pause has ended or changed.
+    pub(super) fn renew_pause(&mut self, queue: BranchId, now: Time) -> bool {
+        let pause = self.queues.has_passed_jobs(queue).then(|| self.pause(queue, now)).flatten();
+        let old = self.pauses.remove(&queue);
+        let has_changed = old.is_some() && old != pause;
+        self.pauses.extend(pause.map(|pause| (queue, pause)));
+        has_changed
     }
 
     /// The pause that keeps a task from starting. `owed_by` is the queue that owes it, if one does.
@@ -61,12 +79,23 @@ impl Scheduler {
         bounds: &Bounds<'_>,
         owed_by: Option<BranchId>,
     ) -> Option<&Pause> {
-        self.pauses.iter().find(|&&Pause { queue, part, ref short, .. }| {
-            bounds.within().is_some_and(|own| own.is_within(self.queues.path(queue)))
-                && owed_by.is_none_or(|owed_by| self.queues.is_within(queue, owed_by))
+        let own = bounds.within().filter(|_| !self.pauses.is_empty())?;
+        let mut pauses = self.queues.upwards(own).filter_map(|queue| self.pauses.get(&queue));
+        pauses.find(|&&Pause { queue, part, ref short, .. }| {
+            owed_by.is_none_or(|owed_by| self.queues.is_within(queue, owed_by))
                 && self.queues.serves(part, &shape.request.label)
                 && short.iter().any(|resource| shape.request.demands.contains_key(resource))
         })
+    }
+
+    /// The jobs that the pauses of a queue and of those below it are for.
+    pub(super) fn paused_for(&self, queue: BranchId) -> impl Iterator<Item = &Job> {
+        let pauses = match self.queues.has_children(queue) {
+            true => self.pauses.range(..),
+            false => self.pauses.range(queue..=queue),
+        };
+        let below = pauses.filter(move |&(&paused, _)| self.queues.is_within(paused, queue));
+        below.filter_map(|(_, pause)| self.job(pause.job))
     }
 
     /// Likewise for one job, unless it is exempt.
@@ -78,7 +107,7 @@ impl Scheduler {
     /// The jobs that pauses are for, and those that have holds ahead of them: else each would wait for
     /// the other. With each come the holds that it has to respect.
     pub(super) fn exempt(&self) -> impl Iterator<Item = (&Job, Vec<Hold>)> {
-        let entitled = self.pauses.iter().filter_map(|pause| self.job(pause.job));
+        let entitled = self.pauses.values().filter_map(|pause| self.job(pause.job));
         // Any job's holds are the first few of a later job's, so one plan serves every pause.
         let later = |one, other| if self.queues.is_ahead(one, other) { other } else { one };
         let holds = entitled.clone().reduce(later).map(|last| self.holds_ahead_of(last));

@@ -41,7 +41,7 @@ impl Scheduler {
             lane,
             nodes: places.iter().map(|&(node, _)| node).collect(),
             part: self.nodes[places.first()?.0].zone.part,
-            load: load.into(),
+            load,
             since: now,
             is_protected,
             seat: Some(seat),
@@ -134,7 +134,7 @@ impl Scheduler {
         nodes::suffice(request, own.clone().chain(others)).then_some(())?;
 
         // Later reclaims give way to it under every limit.
-        let mut ceiling = Amounts::clone(&entry.load);
+        let mut ceiling = entry.load.clone();
         for (branch, limits, used) in self.queues.limited(entry.lane) {
             let mut used = used.clone();
             let later = self.reclaims.range(serial..).map(|&serial| self.queues.entry(serial));

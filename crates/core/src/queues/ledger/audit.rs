@@ -12,6 +12,7 @@ impl Queues {
             let under = jobs.values().filter(|job| self.is_within(self.lane_of(job), id));
             let counts = (under.clone().count(), under.filter(|job| job.is_begun()).count());
             assert_eq!(counts, (branch.unfinished_jobs as usize, branch.begun_jobs as usize));
+            assert!(!branch.is_stale);
             assert!(
                 id == ROOT || branch.listing == self.listing(id),
                 "listing of {}",

@@ -1,7 +1,6 @@
 //! Which tasks might be reclaimed by anyone, kept so that no reclaim has to look at all tasks.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::Entry;
 use crate::queues::{BranchId, Queues, Tally};
@@ -12,7 +11,7 @@ use crate::{Amounts, NodeId};
 pub(crate) struct Kin {
     queue: BranchId,
     part: usize,
-    load: Arc<Amounts>,
+    load: Amounts,
 }
 
 #[derive(Debug, Default)]
@@ -40,7 +39,7 @@ impl Queues {
         let (seat, own) = (entry.seat.filter(|_| !self.is_exempt(entry))?, self.queue(entry.lane));
         // What is charged to a parent is borrowed from its children, even by the parent's own jobs.
         let is_parent = !own.settings.takes_jobs || !own.children.is_empty();
-        if is_parent || own.books[entry.part].borrowing.has(&entry.load) {
+        if is_parent || own.books[entry.part].borrowing.with(&entry.load).next().is_some() {
             return Some(false);
         }
         (!seat.is_safe).then_some(true)
@@ -77,7 +76,7 @@ impl Queues {
 
     /// Goes with each posting of an entry.
     pub(super) fn expose(&mut self, serial: u64, entry: &Entry, is_in: bool) {
-        self.exposed.nodes.extend(&entry.nodes);
+        self.exposed.nodes.extend_from_slice(&entry.nodes);
         let Some(seat) = entry.seat.filter(|seat| !seat.is_safe && !self.is_exempt(entry)) else {
             return;
         };
@@ -90,7 +89,7 @@ impl Queues {
         if seat.queue != queue
             && self.queue_mut(queue).books[part].borrowing.set(serial, &entry.load, is_in)
         {
-            self.exposed.kins.push(Kin { queue, part, load: Arc::clone(&entry.load) });
+            self.exposed.kins.push(Kin { queue, part, load: entry.load.clone() });
         }
     }
 }
