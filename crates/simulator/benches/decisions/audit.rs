@@ -26,6 +26,7 @@ use crate::{Result, percentile};
 pub(crate) struct Figures {
     /// Allocations a second, in the median round.
     pub(crate) rate: f64,
+    pub(crate) best_rate: f64,
     /// The part of the tasks that were running when the stream ended them.
     pub(crate) ran: f64,
     /// The part of the GPUs that is granted after a pass.
@@ -128,6 +129,7 @@ fn summarise(rounds: &[Round], gpus: u64) -> Figures {
     let mut rates: Vec<_> = timed.iter().map(|r| r.starts * 1e9 / r.nanoseconds).collect();
     Figures {
         rate: percentile(&mut rates, 50),
+        best_rate: rates.into_iter().fold(0.0, f64::max),
         ran: sum(|r| r.ran) / sum(|r| r.ends),
         fullness: sum(|r| r.gpus) / sum(|r| r.passes) / gpus as f64,
         waiting: sum(|r| r.waiting) / sum(|r| r.passes),

@@ -42,18 +42,24 @@ pub(crate) struct Leaf {
 }
 
 impl Cluster {
-    /// Guarantee and limit are percentages of an even share of the cluster.
+    /// Guarantee and limit are percentages of an even share of the cluster. A limit is for GPUs,
+    /// and holds the rest to an even share: YARN keeps what a blocked queue has left of its limit
+    /// from all other queues, so limits that exceed the cluster together would stall it.
     pub(crate) fn draw(mix: &Mix, nodes: usize, guarantee: u64, limit: Option<u64>) -> Self {
         let mut random = Random::new(1);
         let nodes: Vec<_> =
             (0..nodes).map(|_| mix.nodes[random.below(mix.nodes.len())].clone()).collect();
         let total: Size = nodes.iter().map(|(size, _)| *size).sum();
         let queues = nodes.len() / NODES_FOR_A_QUEUE;
+        let limit = limit.map_or(total, |percent| Size {
+            gpu: total.share(percent, queues).gpu,
+            ..total.share(100, queues)
+        });
         let leaf = |index| Leaf {
             parent: format!("p{}", index / SIBLINGS),
             name: format!("q{index}"),
             guarantee: total.share(guarantee, queues),
-            limit: limit.map_or(total, |percent| total.share(percent, queues)),
+            limit,
         };
         let mut shapes = mix.requests.clone();
         shapes.sort();

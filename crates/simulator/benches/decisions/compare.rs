@@ -87,8 +87,12 @@ fn beside_yarn(options: &Options, workload: &Path) -> Result<Option<[Figures; 2]
     };
     let yarn = run(command, workload, false)?;
     show("YARN", &yarn);
-    let (heap, heartbeats) = (yarn.heap / 1e6, yarn.heartbeats);
-    row("", &format!("its live heap is {heap:.0} MB; {heartbeats:.2} heartbeats an allocation"));
+    let Figures { best_rate, heartbeats, .. } = yarn;
+    let text = format!("{best_rate:7.0} in its best round; {:.0} MB of live heap", yarn.heap / 1e6);
+    row("", &format!("{text}; {heartbeats:.2} heartbeats an allocation"));
+    if allot.ran.min(yarn.ran) < LEAST_RAN {
+        return Err("a side ran too few of the tasks for a comparison".into());
+    }
     Ok(Some([allot, yarn]))
 }
 
@@ -103,11 +107,7 @@ fn run(mut command: Command, workload: &Path, by_device: bool) -> Result<Figures
         let message = String::from_utf8_lossy(&output.stderr);
         return Err(format!("{command:?} failed: {}\n{message}", output.status).into());
     }
-    let figures = audit(workload, &log, by_device)?;
-    if figures.ran < LEAST_RAN {
-        return Err(format!("{command:?} ran only {:.0}% of the tasks", 100.0 * figures.ran).into());
-    }
-    Ok(figures)
+    audit(workload, &log, by_device)
 }
 
 fn show(name: &str, figures: &Figures) {

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::options::Options;
 
 /// The fastest that were found, in the smallest heap that does not slow it on 2,000 nodes.
-const JAVA_OPTIONS: [&str; 2] = ["-XX:+UseSerialGC", "-Xmx192m"];
+const JAVA_OPTIONS: [&str; 2] = ["-XX:+UseParallelGC", "-Xmx192m"];
 
 /// It lacks the paths of the workload and the log. `None` if Java or Hadoop is absent.
 pub(crate) fn command(options: &Options) -> Result<Option<Command>> {
