@@ -26,7 +26,9 @@ type Result<T> = std::result::Result<T, ReadError>;
 
 const LARGEST_FILE: u64 = 512 << 20;
 const MOST_NODES: u64 = 100_000;
-const MOST_GPUS: u64 = 1_000_000;
+const MOST_STOCKS: u64 = 1_000_000;
+/// One row may make many copies of it.
+const LONGEST_NAME: usize = 255;
 const MOST_GPUS_OF_A_NODE: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,15 +143,19 @@ pub fn trace(sources: &[Source], options: Options) -> Result<Trace> {
 struct Nodes {
     list: NodeList,
     names: HashSet<String>,
-    gpus: u64,
+    stocks: u64,
 }
 
 impl Nodes {
     /// `cell` is the one to blame.
     fn add(&mut self, kind: &NodeKind, name: String, cell: Cell<'_>) -> Result<()> {
-        self.gpus += u64::from(kind.gpus);
-        if self.names.len() as u64 == MOST_NODES || self.gpus > MOST_GPUS {
-            return Err(cell.refuse(Problem::TooManyNodes { nodes: MOST_NODES, gpus: MOST_GPUS }));
+        self.stocks += u64::from(kind.gpus) + kind.counted.iter().count() as u64;
+        if self.names.len() as u64 == MOST_NODES || self.stocks > MOST_STOCKS {
+            return Err(
+                cell.refuse(Problem::TooManyNodes { nodes: MOST_NODES, stocks: MOST_STOCKS })
+            );
+        } else if kind.gpu_model.iter().chain([&name]).any(|text| text.len() > LONGEST_NAME) {
+            return Err(cell.refuse(Problem::LongName(LONGEST_NAME)));
         } else if !self.names.insert(name.clone()) {
             return Err(cell.refuse(Problem::NodeTwice(name)));
         }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use allot_core::{Amount, Request, Resource, Time, User};
 
-/// In one trace, resized or not. A few bytes are kept of each.
-pub const MOST_TASKS: u64 = allot_core::MAX_TASKS;
+/// In one trace, resized or not. It bounds the memory, even if all run at once.
+pub const MOST_TASKS: u64 = 2_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {

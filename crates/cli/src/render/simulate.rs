@@ -161,10 +161,11 @@ impl Results {
             let mut names: Vec<_> = run.rerouted.keys().take(NAMED).map(|name| &**name).collect();
             names.extend((run.rerouted.len() > NAMED).then_some("…"));
             format!(
-                "{} has no queue for jobs called {}; {} went where a job that names no queue would",
-                title.config.as_deref().unwrap_or("the configuration"),
-                names.join(", "),
+                "{} named a queue that takes none under {} ({}), and went where a job that names no \
+                 queue would",
                 plural(run.rerouted.values().sum(), "job"),
+                title.config.as_deref().unwrap_or("the default configuration"),
+                names.join(", "),
             )
         });
         let mut notes = Vec::from_iter(notes);

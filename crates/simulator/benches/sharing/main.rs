@@ -13,9 +13,10 @@ use std::time::{Duration, Instant};
 
 use allot_config::units::show_time;
 use allot_simulator::Trace;
+use allot_simulator::packing::Spread;
 use allot_simulator::plot::Bars;
 use allot_simulator::read::{self, Options, Source};
-use allot_simulator::replay::{Replay, Waits, replay};
+use allot_simulator::replay::{Figures, Replay, Waits, replay};
 
 use self::traces::{Result, verdict};
 use self::ways::{Team, Way};
@@ -71,8 +72,11 @@ fn run(trace: &Trace, teams: &[Team], way: Way) -> Result<Outcome> {
     let waits = run.all.waits.clone().ok_or("no job ran")?;
     let [median, p95, p99] = [50, 95, 99].map(|percent| show_time(waits.percentile(percent)));
     // Of each team's time, on average.
-    let share =
-        |time: Duration| 100.0 * time.as_secs_f64() / run.span.as_secs_f64() / teams.len() as f64;
+    let share = |time: fn(&Figures) -> Duration| {
+        let guaranteed = run.queues.iter().filter(|(_, queue)| queue.guarantee.is_some());
+        let shares = guaranteed.map(|(_, queue)| 100.0 * time(queue).div_duration_f64(run.span));
+        Spread::of(shares).map_or("-".to_owned(), |shares| format!("{:.1}%", shares.mean))
+    };
     let cells = [
         show_time(waits.mean),
         median,
@@ -80,8 +84,8 @@ fn run(trace: &Trace, teams: &[Team], way: Way) -> Result<Outcome> {
         p99,
         format!("{:.1}%", run.allocation_during_arrivals().unwrap_or_default()),
         format!("{:.1}%", run.percent(run.stranded)),
-        format!("{:.2}%", share(run.queues.iter().map(|(_, it)| it.under_guarantee).sum())),
-        format!("{:.2}%", share(run.queues.iter().map(|(_, it)| it.owed).sum())),
+        share(|queue| queue.under_guarantee),
+        share(|queue| queue.owed),
         run.all.reclaims.to_string(),
         format!("{:.1}%", run.all.lost.percent_of(run.all.used)),
         format!("{:.1}", began.elapsed().as_secs_f64()),

@@ -66,18 +66,26 @@ impl<'a> Cell<'a> {
         self.given().map(|cell| cell.text.to_owned()).ok_or_else(|| self.expected("a name"))
     }
 
-    /// With a point for a decimal comma, and no commas between thousands.
+    /// In plain digits: with a point for a decimal comma, no marks between thousands, no exponent.
     fn number(self) -> Result<Cow<'a, str>> {
-        let Some((first, rest)) = self.text.split_once(',') else { return Ok(self.text.into()) };
         let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
-        let is_grouped = (1..=3).contains(&first.len())
-            && !first.starts_with('0')
-            && rest.split(',').all(|group| digits(group) == 3);
-        match (is_grouped, rest.contains([',', '.'])) {
-            (true, true) => Ok(self.text.replace(',', "").into()),
-            (true, false) => Err(self.refuse(Problem::Comma)),
-            (false, _) => Ok(self.text.replace(',', ".").into()),
-        }
+        let is_grouped = |mark| {
+            self.text.split_once(mark).is_some_and(|(first, rest)| {
+                (1..=3).contains(&first.len())
+                    && !first.starts_with('0')
+                    && rest.split(mark).all(|group| digits(group) == 3)
+            })
+        };
+        let text: Cow<'a, str> = match self.text.matches([',', '.']).count() {
+            1 if is_grouped(',') || (is_grouped('.') && self.row.header.has_semicolons) => {
+                return Err(self.refuse(Problem::Grouped));
+            }
+            _ if !self.text.contains(',') => self.text.into(),
+            _ if is_grouped(',') => self.text.replace(',', "").into(),
+            _ => self.text.replace(',', ".").into(),
+        };
+        let with_exponent = text.contains(['e', 'E']).then(|| text.parse::<f64>().ok());
+        Ok(with_exponent.flatten().map_or(text, |number| number.to_string().into()))
     }
 
     /// A spreadsheet may have added `.0`.
@@ -86,9 +94,7 @@ impl<'a> Cell<'a> {
         let (digits, fraction) = text.split_once('.').unwrap_or((&text, ""));
         let is_whole = !digits.is_empty()
             && digits.bytes().all(|byte| byte.is_ascii_digit())
-            && fraction.bytes().all(|byte| byte == b'0')
-            // Elsewhere, 1.000 is a thousand.
-            && fraction.len() != 3;
+            && fraction.bytes().all(|byte| byte == b'0');
         if !is_whole {
             return Err(self.expected("a whole number, 0 or more"));
         }
@@ -119,10 +125,11 @@ impl<'a> Cell<'a> {
 
     /// Seconds, or a time with its unit.
     pub(super) fn duration(self) -> Result<Duration> {
-        if !self.text.contains(|c: char| c.is_alphabetic() || c == ':') {
+        let text = self.number()?;
+        if !text.contains(|c: char| c.is_alphabetic() || c == ':') {
             return self.seconds();
         }
-        self.bounded(units::parse_time(&self.number()?).map_err(|error| self.refuse(error))?)
+        self.bounded(units::parse_time(&text).map_err(|error| self.refuse(error))?)
     }
 
     pub(super) fn bounded(self, time: Duration) -> Result<Duration> {
@@ -134,6 +141,7 @@ impl<'a> Cell<'a> {
     pub(super) fn moment(self) -> Result<Time> {
         let expected = || self.expected("seconds, or a time such as 90m or 2025-03-01T09:30:00");
         if self.text.get(4..5) != Some("-") {
+            self.number()?;
             return self.duration().map(|since| Time(0) + since).map_err(|_| expected());
         }
         let in_utc = |_| self.text.parse::<DateTime>().and_then(|at| Offset::UTC.to_timestamp(at));

@@ -68,14 +68,18 @@ pub enum Problem {
     Expected(&'static str),
     #[error("expected at most {0}")]
     TooLarge(u64),
-    #[error("the comma may mark decimals or thousands; write the number with a point, or neither")]
-    Comma,
+    #[error("the mark may be for decimals or for thousands; drop it, or add a 0 to the decimals")]
+    Grouped,
+    #[error("this looks like a row of totals; delete it, or give it another name")]
+    Totals,
+    #[error("a node's name and model may have at most {0} bytes")]
+    LongName(usize),
     #[error("it is earlier than {0}")]
     Before(&'static str),
     #[error("an earlier row has a node called {0:?} too")]
     NodeTwice(String),
-    #[error("a node list may have at most {nodes} nodes and {gpus} GPUs")]
-    TooManyNodes { nodes: u64, gpus: u64 },
+    #[error("a node list may have at most {nodes} nodes, with {stocks} GPUs and other resources")]
+    TooManyNodes { nodes: u64, stocks: u64 },
     #[error("a trace may have at most {0} tasks")]
     TooManyTasks(u64),
     #[error(transparent)]

@@ -26,6 +26,9 @@ pub(super) const MARKS: &[&str] = &[
     "ExitCode",
 ];
 
+/// In 2001, before Slurm. A smaller number is something else, such as a spreadsheet's count of days.
+const EARLIEST: Time = Time(1_000_000_000_000);
+
 struct Columns {
     id: Column,
     name: Column,
@@ -77,7 +80,9 @@ impl Columns {
     fn arrival(&self, row: Row<'_>) -> Result<Time> {
         let eligible = known(row.get(self.eligible));
         let otherwise = if self.submit.is_present() { self.submit } else { self.eligible };
-        eligible.unwrap_or(row.get(otherwise)).moment()
+        let cell = eligible.unwrap_or(row.get(otherwise));
+        let arrival = Some(cell.moment()?).filter(|&time| time >= EARLIEST);
+        arrival.ok_or_else(|| cell.expected("a time such as 2025-03-01T09:30:00"))
     }
 
     /// `None` if it never started. One that still runs counts as far as it has come.

@@ -10,6 +10,9 @@ use super::{Cell, Problem, ReadError, Result, Source};
 /// A title or a shell's prompt may stand above the header.
 const LINES_SEARCHED: usize = 30;
 const LONGEST_HEADER: usize = 1 << 16;
+/// The keys of those columns of `sacct` that may hold a bar.
+const FREE_TEXT: [&str; 6] =
+    ["jobname", "comment", "admincomment", "constraints", "submitline", "workdir"];
 
 pub(super) struct Table<'a> {
     header: Header<'a>,
@@ -34,6 +37,8 @@ pub(super) struct Header<'a> {
     pub(super) names: StringRecord,
     /// The names, in the form in which they are compared.
     keys: Vec<String>,
+    /// Where those part fields, a point may mark thousands.
+    pub(super) has_semicolons: bool,
 }
 
 /// A column's position, or `None` for one that the file does not have.
@@ -66,7 +71,9 @@ impl<'a> Table<'a> {
             let readings = Layout::all(text, rest).filter(|_| text.len() < LONGEST_HEADER);
             let readings = readings.filter_map(|layout| {
                 let names = layout.split(text)?;
-                let header = Header { path, line, keys: names.iter().map(key).collect(), names };
+                let has_semicolons = matches!(layout, Layout::Delimited { delimiter: b';', .. });
+                let keys = names.iter().map(key).collect();
+                let header = Header { path, line, names, keys, has_semicolons };
                 let marked = formats.iter().rev().map(|&(format, marks)| {
                     (marks.iter().filter(|mark| header.keys.contains(&key(mark))).count(), format)
                 });
@@ -124,7 +131,14 @@ impl<'a> Table<'a> {
             if has_quotes && count(raw, b'"') % 2 == 1 && raw.trim_ascii().contains(&b'\n') {
                 return Err(row.refuse(Problem::OpenQuote));
             }
-            offer(row.line, &fields)?;
+            let is_last = || self.body[end..].trim_start().is_empty();
+            if fields.get(0).is_some_and(|first| first.eq_ignore_ascii_case("total")) && is_last() {
+                return Err(row.refuse(Problem::Totals));
+            } else if !has_quotes && fields.len() > header.names.len() {
+                offer(row.line, &row.rejoined()?)?;
+            } else {
+                offer(row.line, &fields)?;
+            }
             line += count(raw, b'\n');
         }
         Ok(())
@@ -212,6 +226,19 @@ impl Column {
 impl<'a> Row<'a> {
     pub(super) fn get(self, column: Column) -> Cell<'a> {
         Cell::new(self, column)
+    }
+
+    /// `sacct` prints users' text as it is, bars included. They can be put back if only one column
+    /// holds such text.
+    fn rejoined(self) -> Result<StringRecord> {
+        let (found, expected) = (self.fields.len(), self.header.names.len());
+        let mut free = (0..expected).filter(|&at| FREE_TEXT.contains(&&*self.header.keys[at]));
+        let (Some(first), None) = (free.next(), free.next()) else {
+            return Err(self.refuse(Problem::TooManyFields { found, expected }));
+        };
+        let (fields, end) = (Vec::from_iter(self.fields), first + found - expected + 1);
+        let text = fields[first..end].join("|");
+        Ok([&fields[..first], &[&*text], &fields[end..]].concat().into())
     }
 
     pub(super) fn refuse(self, problem: Problem) -> ReadError {

@@ -7,13 +7,16 @@ use allot_core::{Policy, QueuePath, QueueRefusal, QueueSpec, Refusal, Scheduler,
 
 use crate::{Trace, TraceJob};
 
+/// The jobs of any further ones are rerouted.
+const MOST_QUEUES: usize = 10_000;
+
 /// A policy that says nothing of queues gets those that the trace names, with no guarantee or limit.
 pub(super) fn with_queues_of(trace: &Trace, mut policy: Policy) -> Policy {
     let plain = Policy::default().root;
     let root = &mut policy.root;
     if root.children == plain.children && root.templates == plain.templates {
         let names: BTreeSet<_> = trace.jobs.iter().filter_map(|job| job.queue.as_deref()).collect();
-        let paths = names.into_iter().filter_map(|name| name.parse().ok());
+        let paths = names.into_iter().filter_map(|name| name.parse().ok()).take(MOST_QUEUES);
         let default = QueuePath::default();
         let mut paths: Vec<QueuePath> =
             paths.filter(|path: &QueuePath| !path.is_within(&default)).collect();

@@ -41,7 +41,9 @@ fn reads_a_file_however_it_was_saved() {
         PODS.replace(',', " , "),
         PODS.replace('\n', "\n\n,,,\n"),
         PODS.replace('\n', ",,\n"),
-        PODS.replace(",1024,", ",1024.0,"),
+        PODS.replace(",1024,", ",1024.000,"),
+        PODS.replace(",1024,", ",1.024E+03,"),
+        PODS.replace(",1024,", ",\"1,024.00\","),
         PODS.trim_end().trim_end_matches(',').to_owned(),
         PODS.lines().map(quoted).collect(),
         PODS.lines().map(reversed).collect(),
@@ -58,10 +60,11 @@ fn names_a_bad_row_by_line_and_column() {
         ("c,many,1,0,0,,1,2,", "in.csv:6:2: column cpu_milli is \"many\": expected a whole number"),
         ("c,-1,1,0,0,,1,2,", "in.csv:6:2: column cpu_milli is \"-1\""),
         ("c,1,99999999999999999999,0,0,,1,2,", "in.csv:6:3: column memory_mib is \"9999"),
-        ("c,1,\"1,024\",0,0,,1,2,", "in.csv:6:3: column memory_mib is \"1,024\": the comma may"),
+        ("c,1,\"1,024\",0,0,,1,2,", "in.csv:6:3: column memory_mib is \"1,024\": the mark may"),
         ("c,1,1,2,500,,1,2,", "in.csv:6:5: column gpu_milli is \"500\": expected 1000"),
         ("c,1,1,0,0,,NaN,2,", "in.csv:6:7: column creation_time is \"NaN\""),
         ("c,1,1,0,0,,5,2,", "in.csv:6:8: column deletion_time is \"2\": it is earlier than"),
+        ("Total,1,1,0,0,,1,2,", "in.csv:6: this looks like a row of totals"),
         ("c,1", "in.csv:6:3: column memory_mib is empty"),
         (",1,1,0,0,,1,2,", "in.csv:6:1: column name is empty: expected a name"),
         ("c,1,1,0,0,,1,2,3,4", "in.csv:6: the row has 10 fields, and the header only 9"),
@@ -70,6 +73,7 @@ fn names_a_bad_row_by_line_and_column() {
         let error = trace_error(&format!("{PODS}\n\n{row}\n"));
         assert!(error.starts_with(expected), "{error}");
     }
+    assert!(trace_error("name;duration\na;5.010").contains("the mark may be for decimals"));
     assert!(trace_error("").starts_with("in.csv:1: no header of a trace"));
     assert_eq!(trace_error("name,gpu_milli\n"), "in.csv:1: the header has no column cpu_milli");
     assert_eq!(trace_error("name,gpus,GPUs\n"), "in.csv:1: the header has the column GPUs twice");
@@ -110,8 +114,8 @@ fn reads_our_own_tasks() {
     assert_eq!(b.request, Request { time: Some(Request::LONGEST), ..Request::default() });
     assert_eq!(trace.omissions, [(Omission::Column("colour".into()), 1)].into());
 
-    let error = trace_error("name,duration,tasks\na,1,9000000\nb,1,9000000");
-    assert!(error.starts_with("in.csv:3:3: column tasks is \"9000000\": a trace may have at most"));
+    let error = trace_error("name,duration,tasks\na,1,2000000\nb,1,2000000");
+    assert!(error.starts_with("in.csv:3:3: column tasks is \"2000000\": a trace may have at most"));
 }
 
 #[test]

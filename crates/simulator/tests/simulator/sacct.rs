@@ -10,7 +10,7 @@ use crate::lab::*;
 
 const PARSABLE: &str = "\
 JobID|JobName|User|Account|Partition|Submit|Eligible|Start|Elapsed|Timelimit|ReqTRES|AllocTRES
-7|\"big|ann|vision|gpu|2025-03-01T09:00:00|2025-03-01T09:10:00|2025-03-01T10:00:00|1-02:03:04|\
+7|\"big|ger|ann|vision|gpu|2025-03-01T09:00:00|2025-03-01T09:10:00|2025-03-01T10:00:00|1-02:03:04|\
 2-00:00:00|cpu=16,gres/gpu=8|billing=16,cpu=16,gres/gpu:a100=8,gres/gpu=8,mem=62.50G,node=2
 7.batch|batch||vision||2025-03-01T10:00:00|2025-03-01T10:00:00|2025-03-01T10:00:00|1-02:03:04|||cpu=8
 8_1|sweep|bo|nlp|gpu|2025-03-01T09:00:30|Unknown|2025-03-01T09:01:00|00:10:00|UNLIMITED|\
@@ -24,6 +24,7 @@ fn reads_jobs_and_leaves_steps_out() {
     let trace = trace(PARSABLE);
     let [big, sweep] = &trace.jobs[..] else { panic!("{trace:?}") };
     assert_eq!((&*big.id, big.queue.as_deref(), big.request.nodes.get()), ("7", Some("vision"), 2));
+    assert_eq!(big.name.as_deref(), Some("\"big|ger"));
     assert_eq!(asks(big, Resource::Gpu), Some(amount("4")));
     assert_eq!(asks(big, Resource::Cpu), Some(amount("8")));
     assert_eq!(asks(big, Resource::Memory), Some(Amount::from_bytes(32_000 << 20)));

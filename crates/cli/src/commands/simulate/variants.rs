@@ -1,5 +1,6 @@
 //! What is compared: each configuration under each placement.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use allot_config::{Config, ConfigFile};
@@ -56,11 +57,16 @@ pub(super) fn with_placements(
         PlacementName::Fgd => Placement::fgd(trace.requests()),
     });
     let (chosen, are_several) = (Vec::from_iter(chosen), configurations.len() > 1);
+    let last_part = |file: &str| file.rsplit('/').next().unwrap_or(file).to_owned();
+    let parts: BTreeSet<_> =
+        configurations.iter().map(|(file, _)| file.as_deref().map(last_part)).collect();
+    let are_distinct = parts.len() == configurations.len();
     let mut variants = Vec::new();
     for (file, config) in configurations {
         let own = [config.policy.placement.clone()];
+        let short = if are_distinct { file.as_deref().map(last_part) } else { file.clone() };
         for placement in if chosen.is_empty() { &own[..] } else { &chosen } {
-            let name = match (file.as_ref().filter(|_| are_several), placement.name()) {
+            let name = match (short.as_ref().filter(|_| are_several), placement.name()) {
                 (Some(file), placement) if chosen.len() > 1 => format!("{file}, {placement}"),
                 (Some(file), _) => file.clone(),
                 (None, placement) => placement.to_owned(),

@@ -52,3 +52,17 @@ fn a_sweep_does_not_lock_out_a_colleague() {
     team.ok(ANN, &format!("cancel {sweep}.1"));
     until("the colleague's job runs", || running(colleague) == 1);
 }
+
+#[test]
+fn others_replay_the_history_only_through_the_server() {
+    let Some(mut team) = team("") else { return };
+    team.sh(ANN, "$ALLOT run --gpus 1 -- true");
+    let line = "simulate --history";
+    assert_eq!(team.json(BOB, line), team.json(ROOT, line));
+    assert_eq!(team.json(BOB, line)["tasks"], 1);
+    team.stop(rustix::process::Signal::TERM);
+    let ran = team.attempt(BOB, line);
+    assert_eq!(ran.code, Some(1), "{ran:?}");
+    assert_has(&ran.err, "is not running");
+    assert_eq!(team.json(ROOT, line)["tasks"], 1);
+}
