@@ -158,6 +158,10 @@ impl Nodes {
         suitable.flatten().map(|&position| &self.all[position]).filter(|node| node.is_open())
     }
 
+    pub(crate) fn vacancies(&self) -> &Vacancies {
+        &self.vacancies
+    }
+
     /// The open nodes on which the request fits now.
     pub(crate) fn vacant<'a>(
         &'a self,

@@ -1,14 +1,73 @@
 //! Choosing the nodes and devices of a task that has room.
 
+mod appraisal;
+mod fgd;
+mod grade;
+mod mix;
+mod need;
+mod plain;
+mod pressure;
+mod search;
+mod stranding;
+mod worth;
+
+use self::appraisal::Appraisal;
+use self::fgd::Fgd;
+use self::mix::Mix;
+use self::need::Need;
+use self::plain::BestFit;
 use crate::nodes::{Booking, Node, Nodes, Scope, View};
-use crate::{NodeId, Place, Request};
+use crate::{Job, NodeId, Place, Placement, Request};
+
+/// Costs are in parts of a device, of which this is the whole.
+const DEVICE: i64 = 1 << 16;
 
 #[derive(Debug, Default)]
-pub(crate) struct Packer;
+pub(crate) struct Packer {
+    mix: Mix,
+    /// How many tasks the mix had seen when it was last appraised.
+    appraised: u64,
+    method: Method,
+}
+
+/// A [`Placement`], with what it has worked out for the present nodes.
+#[derive(Debug, Default)]
+enum Method {
+    /// Packing one node. It has too few devices to keep a gap open for a better share.
+    #[default]
+    Alone,
+    Pack(Appraisal),
+    BestFit(BestFit),
+    Spread,
+    Fgd(Fgd),
+}
 
 impl Packer {
-    /// Hears of each request as it is submitted.
-    pub(crate) fn observe(&mut self, _request: &Request) {}
+    /// After any change of the policy or of which nodes there are.
+    pub(crate) fn refit(&mut self, placement: &Placement, nodes: &Nodes) {
+        let kinds = nodes.vacancies().kinds();
+        self.appraised = self.mix.seen();
+        self.method = match placement {
+            Placement::Pack if nodes.all().len() <= 1 => Method::Alone,
+            Placement::Pack => Method::Pack(Appraisal::new(&self.mix, kinds)),
+            Placement::BestFit => Method::BestFit(BestFit::new(nodes)),
+            Placement::Spread => Method::Spread,
+            Placement::Fgd(shapes) => Method::Fgd(Fgd::new(shapes, kinds)),
+        };
+    }
+
+    /// Hears of each job as it is accepted.
+    pub(crate) fn observe(&mut self, job: &Job, nodes: &Nodes) {
+        let counts = job.counts();
+        self.mix.add(&job.request, counts.pending + counts.running);
+        // At first each request says much. Later a few for each node come between two appraisals,
+        // so that a large and busy cluster pays no more for a task than a small one.
+        let longest = (2 * nodes.all().len() as u64).clamp(64, 8192);
+        let is_due = self.mix.seen() > self.appraised + (self.appraised / 2).min(longest);
+        if is_due && matches!(self.method, Method::Pack(_)) {
+            self.refit(&Placement::Pack, nodes);
+        }
+    }
 
     pub(crate) fn place(
         &self,
@@ -56,7 +115,14 @@ impl Packer {
         scope: &Scope<'_>,
         view: &View<'_>,
     ) -> Option<(&'a Node, Booking)> {
-        let node = nodes.vacant(request, scope, view).next()?;
-        Some((node, scope.room(node, &*view(node)?)?.place(request)?))
+        let need = &Need { nodes, request, scope, view };
+        let (position, booking) = match &self.method {
+            Method::Alone => (0, need.book_plainly(nodes.all().first().filter(|n| n.is_open())?)?),
+            Method::Pack(appraisal) => search::cheapest(need, appraisal)?,
+            Method::BestFit(best_fit) => best_fit.choose(need)?,
+            Method::Spread => plain::spread(need)?,
+            Method::Fgd(fgd) => fgd.choose(need)?,
+        };
+        Some((&nodes.all()[position], booking))
     }
 }

@@ -168,6 +168,7 @@ impl Scheduler {
     /// Takes back an unfinished job from before a restart. Do this before its nodes join.
     pub fn restore(&mut self, mut job: Job) {
         job.reclaiming = 0;
+        self.packer.observe(&job, &self.nodes);
         self.queues.add_job(&mut job);
         self.insert(job);
     }
@@ -299,7 +300,7 @@ impl Scheduler {
             self.queues.remove_job(&mut job);
             return Err(refusal);
         }
-        self.packer.observe(&job.request);
+        self.packer.observe(&job, &self.nodes);
         self.effects.push_back(Effect::Changed(job.id));
         self.insert(job);
         Ok(())

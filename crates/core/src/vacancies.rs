@@ -1,38 +1,28 @@
 //! Nodes by how much they have free, so that a search passes over those that are too full.
 //!
-//! Nodes with the same devices are of one *kind*. Those lie on *shelves* by the largest demand
-//! for devices that they could meet, and on a shelf by their free CPUs.
+//! Nodes with the same devices are of one *kind*. Each lies on a *shelf* for its number of wholly
+//! free devices, and on one for each *gap*, which is what is free of a partly used device.
+
+mod kind;
+mod query;
+mod shelf;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::iter::from_fn;
 use std::sync::Arc;
 
-use crate::nodes::{Booked, Layout, Node, Scope, Zone};
-use crate::{Amount, Request, Resource};
+pub(crate) use self::kind::{FULL, Kind, Spot, percent};
+pub(crate) use self::query::{Query, Take};
+pub(crate) use self::shelf::{Shelf, Vacancy};
+use crate::Request;
+use crate::nodes::{Booked, Node, Scope};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Vacancies {
     kinds: Vec<Kind>,
-    /// For each node, its kind and where it lies there.
-    spots: Vec<(usize, Option<(Amount, Vacancy)>)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Kind {
-    zone: Arc<Zone>,
-    layout: Layout,
-    /// The devices that its shelves go by: GPUs, if it has any.
-    devices: Option<Resource>,
-    /// By the number of wholly free devices, or else by the largest free share of one.
-    shelves: BTreeMap<Amount, BTreeSet<Vacancy>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Vacancy {
-    cpu: Amount,
-    memory: Amount,
-    /// So that of equal nodes the first is the roomiest.
-    position: Reverse<usize>,
+    /// For each node, its kind and what it is listed with.
+    spots: Vec<(usize, Option<Spot>)>,
 }
 
 impl Vacancies {
@@ -41,14 +31,12 @@ impl Vacancies {
         let (mut kinds, mut numbers) = (Vec::new(), BTreeMap::new());
         let spots = nodes.iter().map(|node| {
             let key = (node.zone.number, node.layout.without_counts());
-            let kind = numbers.entry(key).or_insert_with_key(|(_, layout)| {
-                let is_device = |r: &&Resource| layout.cards[layout.range(r).start].is_some();
-                let devices = layout.resources().find(is_device).cloned();
-                let (zone, layout) = (Arc::clone(&node.zone), layout.clone());
-                kinds.push(Kind { zone, layout, devices, shelves: BTreeMap::new() });
+            let number = *numbers.entry(key).or_insert_with_key(|(_, layout)| {
+                kinds.push(Kind::new(Arc::clone(&node.zone), layout.clone()));
                 kinds.len() - 1
             });
-            (*kind, None)
+            kinds[number].supply += kinds[number].devices_per_node() as u64;
+            (number, None)
         });
         Self { spots: spots.collect(), kinds }
     }
@@ -58,33 +46,54 @@ impl Vacancies {
         let (kind, spot) = &mut self.spots[node.position];
         let kind = &mut self.kinds[*kind];
         let new = booked.map(|booked| kind.spot(node, booked));
-        if new == *spot {
-            return;
-        }
-        if let Some((reach, vacancy)) = new {
-            kind.shelves.entry(reach).or_default().insert(vacancy);
-        }
-        if let Some((reach, vacancy)) = std::mem::replace(spot, new)
-            && kind.shelves.get_mut(&reach).is_some_and(|on| on.remove(&vacancy) && on.is_empty())
-        {
-            kind.shelves.remove(&reach);
+        if new != *spot {
+            spot.iter().for_each(|old| kind.remove(old));
+            new.iter().for_each(|new| kind.insert(new));
+            *spot = new;
         }
     }
 
-    /// The positions of all listed nodes on which the request fits, and of a few more.
+    pub(crate) fn kinds(&self) -> &[Kind] {
+        &self.kinds
+    }
+
+    /// The number of a node's kind.
+    pub(crate) fn kind_of(&self, position: usize) -> usize {
+        self.spots[position].0
+    }
+
+    pub(crate) fn spot(&self, position: usize) -> Option<&Spot> {
+        self.spots[position].1.as_ref()
+    }
+
+    /// The positions of all listed nodes on which the request fits, and of a few more. Each comes once.
     pub(crate) fn likely(
         &self,
         request: &Request,
         scope: &Scope<'_>,
     ) -> impl Iterator<Item = usize> {
-        let [cpu, memory] = [Resource::Cpu, Resource::Memory].map(|r| request.amount(&r));
-        let shelves = self.suitable(request, scope).flat_map(|kind| {
-            let least = kind.devices.as_ref().and_then(|devices| request.demands.get(devices));
-            kind.shelves.range(least.map_or(Amount::ZERO, |demand| demand.least())..).rev()
-        });
-        let vacancies = shelves
-            .flat_map(move |(_, shelf)| shelf.iter().rev().take_while(move |v| v.cpu >= cpu));
-        vacancies.filter(move |vacancy| vacancy.memory >= memory).map(|vacancy| vacancy.position.0)
+        let (query, mut kinds) = (Query::new(request), self.kinds.iter());
+        // Written out, since nested adapters would cost more to set up than most searches take.
+        let (mut shelves, mut vacancies, mut gap) = (None, None, FULL);
+        from_fn(move || {
+            loop {
+                if let Some(vacancy) = vacancies.as_mut().and_then(Iterator::next) {
+                    let Vacancy { position: Reverse(position), .. } = vacancy;
+                    if gap == FULL || self.reach(position) == usize::from(gap) {
+                        return Some(position);
+                    }
+                } else if let Some((size, shelf)) = shelves.as_mut().and_then(Iterator::next) {
+                    (gap, vacancies) = (size, Some(Shelf::roomy(shelf, query.cpu, query.memory)));
+                } else {
+                    let kind = kinds.next()?;
+                    shelves = query.on(kind, scope).map(|take| {
+                        kind.whole(take.devices)
+                            .map(|shelf| (FULL, shelf))
+                            .chain(kind.gaps(take.least_gap()))
+                    });
+                }
+            }
+        })
     }
 
     /// The positions of the listed nodes that suit the request and have the most free of what it wants.
@@ -94,11 +103,16 @@ impl Vacancies {
         scope: &Scope<'_>,
         count: usize,
     ) -> Vec<usize> {
-        let mut roomiest = Vec::new();
-        for kind in self.suitable(request, scope) {
-            let wanted = kind.devices.as_ref().map(|r| request.amount(r)).unwrap_or_default();
-            let all = kind.shelves.iter().rev().flat_map(|(&reach, shelf)| {
-                shelf.iter().rev().map(move |&vacancy| Reverse((reach.min(wanted), vacancy)))
+        let (query, mut roomiest) = (Query::new(request), Vec::new());
+        for kind in self.kinds.iter().filter(|kind| kind.layout.suits(request)) {
+            let Some(Take { devices, share }) = query.on(kind, scope) else { continue };
+            let wanted = devices * usize::from(share);
+            let whole = kind.whole.iter().enumerate().map(|(n, on)| (n * usize::from(FULL), on));
+            let gaps = kind.gaps(1).map(|(gap, shelf)| (usize::from(gap), shelf));
+            let shelves = whole.clone().skip(1).rev().chain(gaps).chain(whole.take(1));
+            let all = shelves.flat_map(|(reach, shelf)| {
+                let own = shelf.all().filter(move |v| self.reach(v.position.0) == reach);
+                own.map(move |vacancy| Reverse((reach.min(wanted), vacancy)))
             });
             roomiest.extend(all.take(count));
         }
@@ -106,25 +120,7 @@ impl Vacancies {
         roomiest.iter().take(count).map(|Reverse((_, vacancy))| vacancy.position.0).collect()
     }
 
-    fn suitable(&self, request: &Request, scope: &Scope<'_>) -> impl Iterator<Item = &Kind> {
-        self.kinds.iter().filter(|kind| {
-            !kind.shelves.is_empty()
-                && scope.ceiling(&kind.zone).is_some()
-                && kind.layout.suits(request)
-        })
-    }
-}
-
-impl Kind {
-    fn spot(&self, node: &Node, booked: &Booked) -> (Amount, Vacancy) {
-        let free = |resource: &Resource| {
-            node.layout.range(resource).map(|at| node.layout.totals[at] - booked.0[at])
-        };
-        let reach = self.devices.as_ref().map_or(Amount::ZERO, |devices| {
-            let whole: Amount = free(devices).filter(|&free| free >= Amount::ONE).sum();
-            free(devices).fold(whole, Amount::max)
-        });
-        let [cpu, memory] = [Resource::Cpu, Resource::Memory].map(|r| free(&r).sum());
-        (reach, Vacancy { cpu, memory, position: Reverse(node.position) })
+    fn reach(&self, position: usize) -> usize {
+        self.spot(position).map_or(0, Spot::reach)
     }
 }

@@ -148,6 +148,7 @@ impl Scheduler {
         self.queues = Queues::new(self.policy.clone(), &cluster);
         self.queues.recall(pasts);
         self.nodes = Nodes::new(specs, |label| self.queues.part_of(label));
+        self.packer.refit(&self.policy.placement, &self.nodes);
         self.prospects = Prospects::new(&self.nodes).into();
         self.pauses.clear();
         self.resting.clear();

@@ -9,6 +9,7 @@ mod jobs;
 mod lab;
 mod many_nodes;
 mod outages;
+mod packing;
 mod policy;
 mod promises;
 mod queue_model;
