@@ -35,6 +35,8 @@ pub(crate) struct Passed {
     pub(crate) since: u64,
     /// Where its room was last held. Those nodes are draining, so they are always looked at.
     pub(crate) nodes: SmallVec<[NodeId; 2]>,
+    /// When that was, by [`Nodes::freed`]. Until more is freed, no other node will be better.
+    pub(crate) planned: u64,
 }
 
 /// How one node would come to have room.
@@ -63,8 +65,11 @@ impl<'a> Planner<'a> {
     fn plan_in(&self, scope: &Scope<'_>) -> Option<(Hold, impl Ord + Copy + use<>)> {
         let request = &*self.job.request;
         let (wanted, last) = (request.nodes.count(), self.passed.map_or(&[][..], |p| &p.nodes));
-        let count = if last.is_empty() { wanted + FEW / 2 } else { RIVALS };
-        let mut nodes = self.nodes.promising(request, scope, count);
+        let mut nodes = match self.passed.filter(|_| !last.is_empty()) {
+            Some(passed) if passed.planned == self.nodes.freed() && !self.nodes.are_few() => vec![],
+            Some(_) => self.nodes.promising(request, scope, RIVALS),
+            None => self.nodes.promising(request, scope, wanted + FEW / 4),
+        };
         nodes.extend(last.iter().filter_map(|&id| self.nodes.get(id)).filter(|n| n.is_open()));
         nodes.sort_unstable_by_key(|node| node.id);
         nodes.dedup_by_key(|node| node.id);
@@ -112,8 +117,7 @@ impl<'a> Planner<'a> {
             |future: &Booked| scope.fits(node, &with_held(self.earlier, node, future), request);
         let mut future = node.booked.clone();
         node.reclaims().iter().for_each(|reclaim| future.add(&reclaim.booking));
-        // It waits for its other nodes.
-        if !request.nodes.is_one() && fits(&future) {
+        if fits(&future) {
             return Some(Draining { node, until: Some(Time(0)), in_the_way: 0, future });
         }
         for (position, tenant) in order.iter().enumerate() {

@@ -36,6 +36,7 @@ pub(crate) struct Nodes {
     vacancies: Vacancies,
     /// Of the tenants that have one, with their serials.
     deadlines: BTreeSet<(Time, u64, NodeId)>,
+    freed: u64,
 }
 
 impl Nodes {
@@ -79,6 +80,10 @@ impl Nodes {
         self.all.is_empty()
     }
 
+    pub(crate) fn are_few(&self) -> bool {
+        self.all.len() <= FEW
+    }
+
     pub(crate) fn get(&self, id: NodeId) -> Option<&Node> {
         Some(&self.all[self.position(id)?])
     }
@@ -112,10 +117,16 @@ impl Nodes {
 
     pub(crate) fn release(&mut self, id: NodeId, attempt: AttemptId) -> Option<Tenant> {
         let tenant = self.edit(id, |node| node.release(attempt))??;
+        self.freed += 1;
         if let Some(time) = tenant.deadline {
             self.deadlines.remove(&(time, tenant.serial, id));
         }
         Some(tenant)
+    }
+
+    /// How many tenants have left.
+    pub(crate) fn freed(&self) -> u64 {
+        self.freed
     }
 
     pub(crate) fn set_deadline(&mut self, id: NodeId, attempt: AttemptId, deadline: Option<Time>) {
@@ -185,14 +196,15 @@ impl Nodes {
         scope: &Scope<'_>,
         count: usize,
     ) -> Vec<&Node> {
-        let mut nodes: Vec<&Node> = if self.all.len() <= FEW {
-            self.all.iter().collect()
-        } else {
-            let roomiest = self.vacancies.roomiest(request, scope, count).into_iter();
-            let soonest = self.deadlines.iter().take(count).map(|&(.., id)| &self[id]);
-            roomiest.map(|position| &self.all[position]).chain(soonest).collect()
-        };
-        nodes.retain(|node| node.is_open() && scope.fits(node, &node.idle, request));
+        let is_suitable = |node: &&Node| node.is_open() && scope.fits(node, &node.idle, request);
+        if self.are_few() {
+            return self.all.iter().filter(is_suitable).collect();
+        }
+        let roomiest = self.vacancies.roomiest(request, scope).map(|position| &self.all[position]);
+        let soonest = self.deadlines.iter().map(|&(.., id)| &self[id]);
+        let mut nodes: Vec<_> =
+            roomiest.take(count + FEW).filter(is_suitable).take(count).collect();
+        nodes.extend(soonest.take(count + FEW).filter(is_suitable).take(count));
         nodes.sort_unstable_by_key(|node| node.id);
         nodes.dedup_by_key(|node| node.id);
         nodes

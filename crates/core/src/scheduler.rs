@@ -88,6 +88,8 @@ pub struct Scheduler {
     untried_reclaims: u64,
     /// By queue.
     pauses: BTreeMap<BranchId, Pause>,
+    /// The last of those that was looked at in its turn.
+    reviewed: Option<BranchId>,
     /// The queues that owe a task, but have found no room for it since the last event.
     resting: Vec<BranchId>,
     /// The serial of the next task to start, or of the next reclaim.

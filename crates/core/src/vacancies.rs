@@ -96,28 +96,19 @@ impl Vacancies {
         })
     }
 
-    /// The positions of the listed nodes that suit the request and have the most free of what it wants.
+    /// The positions of the listed nodes whose devices suit the request, from the most whole ones down.
     pub(crate) fn roomiest(
         &self,
         request: &Request,
         scope: &Scope<'_>,
-        count: usize,
-    ) -> Vec<usize> {
-        let (query, mut roomiest) = (Query::new(request), Vec::new());
-        for kind in self.kinds.iter().filter(|kind| kind.layout.suits(request)) {
-            let Some(Take { devices, share }) = query.on(kind, scope) else { continue };
-            let wanted = devices * usize::from(share);
-            let whole = kind.whole.iter().enumerate().map(|(n, on)| (n * usize::from(FULL), on));
-            let gaps = kind.gaps(1).map(|(gap, shelf)| (usize::from(gap), shelf));
-            let shelves = whole.clone().skip(1).rev().chain(gaps).chain(whole.take(1));
-            let all = shelves.flat_map(|(reach, shelf)| {
-                let own = shelf.all().filter(move |v| self.reach(v.position.0) == reach);
-                own.map(move |vacancy| Reverse((reach.min(wanted), vacancy)))
-            });
-            roomiest.extend(all.take(count));
-        }
-        roomiest.sort_unstable();
-        roomiest.iter().take(count).map(|Reverse((_, vacancy))| vacancy.position.0).collect()
+    ) -> impl Iterator<Item = usize> {
+        let query = Query::new(request);
+        let kinds: Vec<_> =
+            self.kinds.iter().filter(|kind| query.on(kind, scope).is_some()).collect();
+        let most = kinds.iter().map(|kind| kind.devices_per_node()).max().unwrap_or(0);
+        let pairs = (0..kinds.len() * (most + 1)).rev();
+        let shelves = pairs.filter_map(move |n| kinds[n % kinds.len()].whole.get(n / kinds.len()));
+        shelves.filter(|shelf| !shelf.is_empty()).flat_map(Shelf::all).map(|v| v.position.0)
     }
 
     fn reach(&self, position: usize) -> usize {

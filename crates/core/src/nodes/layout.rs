@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Booked;
-use crate::{Amount, Demand, NodeSpec, Request, Resource, model};
+use crate::{Amount, Demand, NodeSpec, Resource, model};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Layout {
@@ -58,19 +58,6 @@ impl Layout {
     /// The same for nodes that differ only in how much they have of what is counted.
     pub(crate) fn without_counts(&self) -> Self {
         Self { totals: Vec::new(), ..self.clone() }
-    }
-
-    /// Whether it has every resource that a request asks for, and enough suitable devices.
-    pub(crate) fn suits(&self, request: &Request) -> bool {
-        request.demands.iter().all(|(resource, demand)| match &self.cards[self.range(resource)] {
-            [] => false,
-            [None, ..] => true,
-            cards if demand.suits_any() => cards.len() as u64 >= demand.amount.rounded_up(),
-            cards => {
-                let mut suitable = cards.iter().flatten().filter(|c| c.share(demand).is_some());
-                suitable.nth(demand.least().rounded_up() as usize - 1).is_some()
-            }
-        })
     }
 }
 

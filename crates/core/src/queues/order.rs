@@ -150,6 +150,9 @@ impl Queues {
             let is_listed = !child_branch.listing.floors.is_empty();
             is_listed.then(|| self.find_under(child, &bounds, after, test)).flatten()
         };
+        if queue.children.is_empty() && queue.lanes.len() == 1 {
+            return queue.lanes.values().find_map(|&lane| search(lane, after));
+        }
         let next = |behind| queue.line.find(behind, None, |shape| test(shape, &bounds));
 
         let mut behind = after.map(|(path, _)| self.branch(path[branch.depth + 1]).listing.turn);

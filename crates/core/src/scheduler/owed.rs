@@ -100,7 +100,7 @@ impl<'a> Debt<'a> {
     fn first_way(&mut self) -> Option<(JobId, Way)> {
         let (scheduler, queue, mut after) = (self.scheduler, self.queue, None);
         // The search leaves out all that is paused, and with it the job that a pause is for.
-        let mut entitled = scheduler.paused_for(queue).inspect(|_| self.has_looked_out.set(true));
+        let mut entitled = scheduler.paused_for(queue);
         if let Some(found) = entitled.find_map(|job| Some((job.id, self.way(job)?))) {
             return Some(found);
         }
@@ -128,10 +128,7 @@ impl<'a> Debt<'a> {
             if is_foremost && bounds.is_open() {
                 failed.push(job.shape());
             }
-            if seeks_ahead && self.when_drained(job.shape(), &bounds).is_some() {
-                seeks_ahead = false;
-                self.hold_place(job);
-            }
+            seeks_ahead = seeks_ahead && !self.hold_place(job);
             after = Some(job);
         }
     }
@@ -228,18 +225,15 @@ impl<'a> Debt<'a> {
         Victims::new(self.scheduler, self.queue, &self.held, self.now)
     }
 
-    fn hold_place(&mut self, job: &Job) {
-        let scheduler = self.scheduler;
-        let (shape, all_bounds) = (job.shape(), scheduler.queues.bounds_of(job, None));
-        let can_start = |holds: &[_]| scheduler.can_start(shape, &all_bounds, holds, self.now);
+    /// Returns whether the job waits only for the queue's own tasks.
+    fn hold_place(&mut self, job: &Job) -> bool {
+        let bounds = self.scheduler.queues.bounds_of(job, Some(self.queue));
+        let Some(held) = self.when_drained(job.shape(), &bounds) else { return false };
         // Then it waits for another queue's job, and the guarantee should not.
-        if can_start(&[]) && !can_start(&scheduler.holds_ahead_of(job)) {
-            return;
-        }
-        let bounds = scheduler.queues.bounds_of(job, Some(self.queue));
-        if let Some(held) = self.when_drained(shape, &bounds) {
+        if !self.scheduler.is_held_back(job, self.now) {
             (self.ahead, self.held) = (Some(job.id), held);
         }
+        true
     }
 
     /// The nodes that a task would get without the queue's own tasks, as they would then be.

@@ -3,7 +3,7 @@
 use super::{Effect, Scheduler};
 use crate::backlog::Shape;
 use crate::hold::{self, Hold, Planner};
-use crate::nodes::{self, Node, Scope};
+use crate::nodes::{self, FEW, Node, Scope};
 use crate::queues::{Bounds, Seat};
 use crate::{Job, JobId, Place, Time};
 
@@ -21,18 +21,13 @@ impl Scheduler {
         loop {
             self.tidy(now);
             self.renew_pauses(now);
-            let step = self.complete_reclaim(now).or_else(|| self.serve_owed(now)).or_else(|| {
-                tries_exempt = tries_exempt && self.start_exempt(now).is_some();
-                tries_exempt.then_some(()).or_else(|| self.start_in_line(now))
-            });
-            if step.is_some() {
+            let step = self.complete_reclaim(now).or_else(|| self.serve_owed(now));
+            if step.or_else(|| self.start_in_line(&mut tries_exempt, now)).is_some() {
                 has_moved = true;
                 continue;
             }
-            let paused: Vec<_> = self.pauses.keys().copied().collect();
-            let changed = paused.into_iter().filter(|&queue| self.renew_pause(queue, now)).count();
-            let has_doubts = !(self.resting.is_empty() && self.pauses.is_empty());
-            if changed == 0 && !(has_moved && has_doubts) {
+            let has_doubts = has_moved && !(self.resting.is_empty() && self.pauses.is_empty());
+            if !self.review_pauses(now) && !has_doubts {
                 return;
             }
             self.wake();
@@ -40,23 +35,29 @@ impl Scheduler {
         }
     }
 
-    fn start_exempt(&mut self, now: Time) -> Option<()> {
-        let placed =
-            |(job, holds): (&Job, Vec<Hold>)| Some((job.id, self.place(job, &holds, now)?, holds));
-        let (id, places, holds) = self.exempt().find_map(placed)?;
-        self.note_holds(&holds);
-        self.launch(id, places, None, now)
-    }
-
-    fn start_in_line(&mut self, now: Time) -> Option<()> {
-        let (id, holds) = self.next_to_start(now)?;
-        let places = self.place(self.job(id)?, &holds, now)?;
+    fn start_in_line(&mut self, tries_exempt: &mut bool, now: Time) -> Option<()> {
+        let placed = |job: &Job, holds: &[Hold]| {
+            Some((job.id, self.place(job, holds, now)?, holds.to_vec()))
+        };
+        let (next, mut exempt) = (self.next_to_start(now), None);
+        // Only a job that has a hold can be ahead of it.
+        if *tries_exempt && next.as_ref().is_none_or(|(_, holds)| !holds.is_empty()) {
+            let has_room = |job: &Job| {
+                self.can_start(job.shape(), &self.queues.bounds_of(job, None), &[], now)
+            };
+            exempt = self.find_exempt(has_room, placed);
+            *tries_exempt = exempt.is_some();
+        }
+        let (id, places, holds) = exempt.or_else(|| {
+            let (job, holds) = next?;
+            Some((job.id, self.place(job, &holds, now)?, holds))
+        })?;
         self.note_holds(&holds);
         self.launch(id, places, None, now)
     }
 
     /// The first job that can start in spite of the holds ahead of it, and those holds.
-    fn next_to_start(&self, now: Time) -> Option<(JobId, Vec<Hold>)> {
+    fn next_to_start(&self, now: Time) -> Option<(&Job, Vec<Hold>)> {
         let find = |after, holds: &[Hold]| {
             self.job(self.queues.find(after, &|shape, bounds| {
                 self.pause_on(shape, bounds, None).is_none()
@@ -72,7 +73,19 @@ impl Scheduler {
                 job = find(Some(job), &holds)?;
             }
         }
-        Some((job.id, holds))
+        Some((job, holds))
+    }
+
+    /// Whether a job has room, but only where it is held for others.
+    pub(super) fn is_held_back(&self, job: &Job, now: Time) -> bool {
+        let (bounds, request) = (self.queues.bounds_of(job, None), &*job.request);
+        let Some(scope) = self.scope(job.shape(), &bounds) else { return false };
+        // Among so many nodes the holds are not worth planning.
+        let plenty = request.nodes.count() + if self.nodes.are_few() { FEW } else { MOST_HOLDS };
+        let vacant = self.nodes.vacant(request, &scope, &nodes::as_taken).take(plenty).count();
+        vacant < plenty
+            && self.can_start(job.shape(), &bounds, &[], now)
+            && !self.can_start(job.shape(), &bounds, &self.holds_ahead_of(job), now)
     }
 
     /// The holds that a job has to respect.
@@ -84,9 +97,14 @@ impl Scheduler {
         holds
     }
 
-    /// The hold of the next job ahead of `passer` that would fit beside the earlier ones. A job
-    /// that would not has to wait for those anyway, and room kept for it would lie idle.
     fn next_hold(&self, earlier: &[Hold], passer: &Job) -> Option<Hold> {
+        let job = self.next_holder(earlier).filter(|job| self.queues.is_ahead(job, passer))?;
+        self.plan_hold(job, earlier)
+    }
+
+    /// The next job that would fit beside the earlier holds. A job that would not has to wait for
+    /// those anyway, and room kept for it would lie idle.
+    pub(super) fn next_holder(&self, earlier: &[Hold]) -> Option<&Job> {
         if earlier.len() == MOST_HOLDS {
             return None;
         }
@@ -102,9 +120,7 @@ impl Scheduler {
             })
         };
         let last = earlier.last().and_then(|hold| self.job(hold.job));
-        let job = self.job(self.queues.find(last, &fits)?)?;
-        (job.id != passer.id && self.queues.is_ahead(job, passer))
-            .then(|| self.plan_hold(job, earlier))?
+        self.job(self.queues.find(last, &fits)?)
     }
 
     pub(super) fn plan_hold(&self, job: &Job, earlier: &[Hold]) -> Option<Hold> {

@@ -4,6 +4,7 @@
 //! between it and its guarantee, no more start.
 
 use std::collections::hash_map::Entry;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use super::Scheduler;
 use super::prospects::Gone;
@@ -13,6 +14,9 @@ use crate::hold::{Hold, Passed};
 use crate::nodes::{self, Node};
 use crate::queues::{Bounds, BranchId};
 use crate::{Job, JobId, Resource, Time};
+
+/// How many pauses are looked at when nothing more can start.
+const REVIEWED: usize = 8;
 
 /// A guarantee that is held for a job.
 #[derive(Debug, PartialEq, Eq)]
@@ -28,7 +32,11 @@ impl Scheduler {
     pub(super) fn note_passing(&mut self, passed: impl IntoIterator<Item = JobId>) {
         for id in passed {
             if let (Entry::Vacant(entry), Some(job)) = (self.passed.entry(id), self.jobs.get(&id)) {
-                entry.insert(Passed { since: self.next_serial, nodes: Default::default() });
+                entry.insert(Passed {
+                    since: self.next_serial,
+                    nodes: Default::default(),
+                    planned: 0,
+                });
                 self.queues.count_as_passed(self.queues.lane_of(job), true);
             }
         }
@@ -44,8 +52,10 @@ impl Scheduler {
     pub(super) fn note_holds(&mut self, holds: &[Hold]) {
         self.note_passing(holds.iter().map(|hold| hold.job));
         for Hold { job, places, .. } in holds {
-            let nodes = places.iter().map(|held| held.node).collect();
-            self.passed.entry(*job).and_modify(|passed| passed.nodes = nodes);
+            if let Some(passed) = self.passed.get_mut(job) {
+                passed.nodes = places.iter().map(|held| held.node).collect();
+                passed.planned = self.nodes.freed();
+            }
         }
     }
 
@@ -63,11 +73,25 @@ impl Scheduler {
         }
     }
 
-    /// Returns whether a pause has ended or changed.
-    pub(super) fn renew_pause(&mut self, queue: BranchId, now: Time) -> bool {
+    /// Other queues' tasks may have taken a job's place, so the pauses are looked at in turn. Returns
+    /// whether one has ended or changed.
+    pub(super) fn review_pauses(&mut self, now: Time) -> bool {
+        let queues = self.pauses.keys().copied();
+        let next = self.pauses.range((self.reviewed.map_or(Unbounded, Excluded), Unbounded));
+        let due = next.map(|(&queue, _)| queue).chain(queues).take(self.pauses.len().min(REVIEWED));
+        let due: Vec<_> = due.collect();
+        self.reviewed = due.last().copied();
+        due.into_iter().filter(|&queue| self.renew_pause(queue, now)).count() > 0
+    }
+
+    fn renew_pause(&mut self, queue: BranchId, now: Time) -> bool {
         let pause = self.queues.has_passed_jobs(queue).then(|| self.pause(queue, now)).flatten();
         let old = self.pauses.remove(&queue);
         let has_changed = old.is_some() && old != pause;
+        if has_changed && self.queues.is_queue(queue) {
+            let path: Vec<_> = self.queues.upwards(queue).collect();
+            path.into_iter().for_each(|queue| self.queues.set_resting(queue, false));
+        }
         self.pauses.extend(pause.map(|pause| (queue, pause)));
         has_changed
     }
@@ -101,21 +125,36 @@ impl Scheduler {
     /// Likewise for one job, unless it is exempt.
     pub(super) fn pause_on_job(&self, job: &Job) -> Option<&Pause> {
         let pause = self.pause_on(job.shape(), &self.queues.bounds_of(job, None), None)?;
-        self.exempt().all(|(exempt, _)| exempt.id != job.id).then_some(pause)
+        self.find_exempt(|exempt| exempt.id == job.id, |_, _| Some(())).is_none().then_some(pause)
     }
 
-    /// The jobs that pauses are for, and those that have holds ahead of them: else each would wait for
-    /// the other. With each come the holds that it has to respect.
-    pub(super) fn exempt(&self) -> impl Iterator<Item = (&Job, Vec<Hold>)> {
+    /// Goes through the jobs that have holds ahead of one that a pause is for, since else each would wait
+    /// for the other, and then through those. With each that is of interest come the holds that it has to
+    /// respect.
+    pub(super) fn find_exempt<T>(
+        &self,
+        is_of_interest: impl Fn(&Job) -> bool,
+        visit: impl Fn(&Job, &[Hold]) -> Option<T>,
+    ) -> Option<T> {
+        (!self.pauses.is_empty()).then_some(())?;
         let entitled = self.pauses.values().filter_map(|pause| self.job(pause.job));
         // Any job's holds are the first few of a later job's, so one plan serves every pause.
-        let later = |one, other| if self.queues.is_ahead(one, other) { other } else { one };
-        let holds = entitled.clone().reduce(later).map(|last| self.holds_ahead_of(last));
-        let holds = holds.unwrap_or_default();
-        let holders: Vec<_> = holds.iter().filter_map(|hold| self.job(hold.job)).collect();
-        holders.clone().into_iter().chain(entitled).map(move |job| {
-            let ahead = holders.partition_point(|holder| self.queues.is_ahead(holder, job));
-            (job, holds[..ahead].to_vec())
+        let (mut holds, mut holders) = (Vec::new(), Vec::new());
+        while let Some(holder) = self.next_holder(&holds)
+            && entitled.clone().any(|job| self.queues.is_ahead(holder, job))
+        {
+            if let Some(found) = is_of_interest(holder).then(|| visit(holder, &holds)).flatten() {
+                return Some(found);
+            }
+            let Some(hold) = self.plan_hold(holder, &holds) else { break };
+            holds.push(hold);
+            holders.push(holder);
+        }
+        entitled.filter(|job| is_of_interest(job)).find_map(|job| {
+            visit(
+                job,
+                &holds[..holders.partition_point(|holder| self.queues.is_ahead(holder, job))],
+            )
         })
     }
 

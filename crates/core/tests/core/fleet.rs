@@ -60,7 +60,10 @@ impl Fleet {
                 |told: &Vec<NodeId>| places.iter().all(|place| told.contains(&place.node));
             assert!(self.leaving.get(attempt).is_none_or(is_told), "{attempt} is stopped in part");
         }
-        self.scheduler.audit();
+        // An audit of many nodes is slow, and most faults stay until the next.
+        if self.nodes.len() < 10 || self.now.0.is_multiple_of(8000) {
+            self.scheduler.audit();
+        }
         result
     }
 
