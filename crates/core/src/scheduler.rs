@@ -109,15 +109,15 @@ impl Scheduler {
         self.jobs.get(&id).map(Box::as_ref)
     }
 
-    /// The unfinished jobs, oldest first.
-    pub fn jobs(&self) -> impl ExactSizeIterator<Item = &Job> {
+    /// The unfinished jobs, oldest first. Each call sorts them.
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
         let mut jobs: Vec<_> = self.jobs.values().map(Box::as_ref).collect();
         jobs.sort_unstable_by_key(|job| job.id);
         jobs.into_iter()
     }
 
-    pub fn has_jobs(&self) -> bool {
-        !self.jobs.is_empty()
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
     }
 
     /// Replaces the queues. No task stops but by the new rules, and a queue that has gone from the

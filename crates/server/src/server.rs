@@ -171,7 +171,7 @@ impl<S: Store> Server<S> {
     }
 
     pub fn has_unfinished_jobs(&self) -> bool {
-        self.scheduler.has_jobs()
+        self.scheduler.job_count() > 0
     }
 
     pub fn poll_output(&mut self) -> Option<Output> {

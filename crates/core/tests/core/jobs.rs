@@ -94,7 +94,7 @@ fn a_long_chain_of_dependencies_needs_no_deep_stack() {
             .unwrap();
     }
     scheduler.cancel(JobId(1), None, Time(0)).unwrap();
-    assert_eq!(scheduler.jobs().len(), 0);
+    assert_eq!(scheduler.job_count(), 0);
 }
 
 #[test]

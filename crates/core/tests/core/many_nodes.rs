@@ -85,6 +85,6 @@ proptest! {
         while let Some(&attempt) = fleet.running.keys().next() {
             fleet.end(attempt, Outcome::SUCCESS);
         }
-        prop_assert!(!fleet.scheduler.has_jobs(), "a job waits on idle nodes");
+        prop_assert!(fleet.scheduler.job_count() == 0, "a job waits on idle nodes");
     }
 }

@@ -177,7 +177,7 @@ proptest! {
         while let Some(&attempt) = lab.running.keys().next() {
             lab.end_attempt(attempt, Outcome::SUCCESS);
         }
-        prop_assert_eq!(lab.scheduler.jobs().len(), 0, "a job waits on an idle node");
+        prop_assert_eq!(lab.scheduler.job_count(), 0, "a job waits on an idle node");
     }
 
     #[test]

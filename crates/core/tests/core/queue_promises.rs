@@ -109,7 +109,7 @@ impl Run {
                 let attempt = *index.get(&Vec::from_iter(self.lab.running.keys().copied()));
                 self.judge(|lab| lab.end_attempt(attempt, Outcome::SUCCESS));
             }
-            Step::Cancel(index) if self.lab.scheduler.jobs().len() > 0 => {
+            Step::Cancel(index) if self.lab.scheduler.job_count() > 0 => {
                 let job = *index.get(&Vec::from_iter(self.lab.scheduler.jobs().map(|job| job.id)));
                 self.judge(|lab| lab.cancel(job, None));
             }

@@ -111,7 +111,7 @@ impl Allot {
     }
 
     pub(crate) fn waiting(&self) -> usize {
-        self.scheduler.jobs().len() - self.running.len()
+        self.scheduler.job_count() - self.running.len()
     }
 
     fn tick(&mut self) {
