@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::Result;
 use crate::options::Options;
 
-/// The fastest that were found, in the smallest heap that does not slow it on 2,000 nodes.
+/// The fastest collector that was found. On 2,000 nodes, a smaller heap slows it.
 const JAVA_OPTIONS: [&str; 2] = ["-XX:+UseParallelGC", "-Xmx192m"];
 
 /// It lacks the paths of the workload and the log. `None` if Java or Hadoop is absent.
