@@ -45,14 +45,13 @@ enum Method {
 impl Packer {
     /// After any change of the policy or of which nodes there are.
     pub(crate) fn refit(&mut self, placement: &Placement, nodes: &Nodes) {
-        let kinds = nodes.vacancies().kinds();
         self.appraised = self.mix.seen();
         self.method = match placement {
             Placement::Pack if nodes.all().len() <= 1 => Method::Alone,
-            Placement::Pack => Method::Pack(Appraisal::new(&self.mix, kinds)),
+            Placement::Pack => Method::Pack(Appraisal::new(&self.mix, nodes.vacancies())),
             Placement::BestFit => Method::BestFit(BestFit::new(nodes)),
             Placement::Spread => Method::Spread,
-            Placement::Fgd(shapes) => Method::Fgd(Fgd::new(shapes, kinds)),
+            Placement::Fgd(shapes) => Method::Fgd(Fgd::new(shapes, nodes.vacancies().kinds())),
         };
     }
 

@@ -15,14 +15,23 @@ use std::sync::Arc;
 pub(crate) use self::kind::{FULL, Kind, Spot, percent};
 pub(crate) use self::query::{Query, Take};
 pub(crate) use self::shelf::{Shelf, Vacancy};
-use crate::Request;
 use crate::nodes::{Booked, Node, Scope};
+use crate::{Request, Resource};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Vacancies {
     kinds: Vec<Kind>,
+    markets: Vec<Market>,
     /// For each node, its kind and what it is listed with.
     spots: Vec<(usize, Option<Spot>)>,
+}
+
+/// The kinds that go by one resource.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Market {
+    resource: Option<Resource>,
+    /// How many listed nodes have each number of wholly free devices.
+    pub(crate) nodes: Vec<u32>,
 }
 
 impl Vacancies {
@@ -38,7 +47,17 @@ impl Vacancies {
             kinds[number].supply += kinds[number].devices_per_node() as u64;
             (number, None)
         });
-        Self { spots: spots.collect(), kinds }
+        let (spots, mut markets) = (spots.collect(), Vec::<Market>::new());
+        for kind in &mut kinds {
+            let known = markets.iter().position(|market| market.resource == kind.devices);
+            kind.market = known.unwrap_or_else(|| {
+                markets.push(Market { resource: kind.devices.clone(), nodes: Vec::new() });
+                markets.len() - 1
+            });
+            let nodes = &mut markets[kind.market].nodes;
+            nodes.resize(nodes.len().max(kind.whole.len()), 0);
+        }
+        Self { kinds, markets, spots }
     }
 
     /// Lists a node with this much booked, or takes it off.
@@ -46,11 +65,23 @@ impl Vacancies {
         let (kind, spot) = &mut self.spots[node.position];
         let kind = &mut self.kinds[*kind];
         let new = booked.map(|booked| kind.spot(node, booked));
-        if new != *spot {
-            spot.iter().for_each(|old| kind.remove(old));
-            new.iter().for_each(|new| kind.insert(new));
-            *spot = new;
+        if new == *spot {
+            return;
         }
+        let nodes = &mut self.markets[kind.market].nodes;
+        if let Some(old) = spot {
+            kind.remove(old);
+            nodes[old.whole] -= 1;
+        }
+        if let Some(new) = &new {
+            kind.insert(new);
+            nodes[new.whole] += 1;
+        }
+        *spot = new;
+    }
+
+    pub(crate) fn markets(&self) -> &[Market] {
+        &self.markets
     }
 
     pub(crate) fn kinds(&self) -> &[Kind] {

@@ -1,21 +1,21 @@
 //! The mix, turned into tables for each kind, so that weighing a node need not look at any shape.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::DEVICE;
 use super::mix::Mix;
 use super::pressure::Sizes;
 use super::stranding::Stranding;
 use super::worth::{self, Shares, Worth};
-use crate::vacancies::{FULL, Kind, percent};
+use crate::vacancies::{FULL, Kind, Vacancies, percent};
 use crate::{Amount, Request, Resource};
 
 #[derive(Debug)]
 pub(super) struct Appraisal {
     /// For each kind that has devices.
     pub(super) kinds: Vec<Option<Tables>>,
-    /// For each resource that kinds go by: those kinds, and the sizes that are asked for.
-    pub(super) markets: Vec<(Vec<usize>, Sizes)>,
+    /// For each market.
+    pub(super) sizes: Vec<Sizes>,
 }
 
 #[derive(Debug)]
@@ -48,24 +48,24 @@ struct Wants<'a> {
 }
 
 impl Appraisal {
-    pub(super) fn new(mix: &Mix, kinds: &[Kind]) -> Self {
-        let mut appraisal =
-            Self { kinds: kinds.iter().map(|_| None).collect(), markets: Vec::new() };
-        let resources: BTreeSet<_> =
-            kinds.iter().filter_map(|kind| kind.devices.as_ref()).collect();
-        resources.into_iter().for_each(|resource| appraisal.add_market(resource, mix, kinds));
+    pub(super) fn new(mix: &Mix, vacancies: &Vacancies) -> Self {
+        let kinds = vacancies.kinds();
+        let mut appraisal = Self { kinds: kinds.iter().map(|_| None).collect(), sizes: Vec::new() };
+        (0..vacancies.markets().len()).for_each(|market| appraisal.add_market(market, mix, kinds));
         appraisal
     }
 
-    fn add_market(&mut self, resource: &Resource, mix: &Mix, kinds: &[Kind]) {
-        let own = (0..kinds.len()).filter(|&kind| kinds[kind].devices.as_ref() == Some(resource));
-        let own: Vec<_> = own.collect();
+    fn add_market(&mut self, market: usize, mix: &Mix, kinds: &[Kind]) {
+        let is_own = |&kind: &usize| kinds[kind].market == market && kinds[kind].devices.is_some();
+        let own: Vec<_> = (0..kinds.len()).filter(is_own).collect();
         let supply: u64 = own.iter().map(|&kind| kinds[kind].supply).sum();
         let mut wants: Vec<_> = kinds.iter().map(|_| Wants::default()).collect();
         let (mut sizes, mut all) = (BTreeMap::new(), 0);
+        let most = own.iter().map(|&kind| kinds[kind].devices_per_node() as u64).max();
         for (request, weight) in mix.shapes() {
             let on = |&kind: &usize| Some((kind, Use::on(&kinds[kind], request, weight)?));
-            let uses: Vec<_> = own.iter().filter_map(on).collect();
+            let uses: Vec<_> =
+                own.iter().filter_map(on).filter(|(_, used)| Some(used.count) <= most).collect();
             let Some(demand) = uses.iter().map(|(_, used)| used.demand()).min() else { continue };
             let usable: u64 = uses.iter().map(|&(kind, _)| kinds[kind].supply).sum();
             all += demand;
@@ -89,12 +89,13 @@ impl Appraisal {
                     uses.iter().map(|u| (u.request.amount(&host), u.takes(&worth), u.demand())),
                 )
             });
-            let (market, premium) = (self.markets.len(), part(*dependent).pow(2) / DEVICE);
+            // Squared, since a kind that is half taken by those who need it is seldom short.
+            let premium = part(*dependent).pow(2) / DEVICE;
             self.kinds[kind] = Some(Tables { market, worth, premium, cpu, memory });
         }
         let several =
             sizes.range(2..).map(|(&size, &demand): (_, &u64)| (size, part(demand.into())));
-        self.markets.push((own, several.collect()));
+        self.sizes.push(several.collect());
     }
 }
 

@@ -2,6 +2,7 @@
 
 const BITS: u32 = 4;
 
+#[inline]
 pub(super) fn grade(number: u64) -> usize {
     let shift = (number | 1 << BITS).ilog2() - BITS;
     ((shift as usize) << BITS) + (number >> shift) as usize

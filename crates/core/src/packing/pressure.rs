@@ -1,14 +1,14 @@
 //! Keeping devices free together, for the tasks that need several on one node.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::DEVICE;
-use crate::vacancies::Kind;
 
 /// Each number of devices above one that tasks ask for, with its part of the demand, of [`DEVICE`].
 pub(super) type Sizes = Vec<(u32, i64)>;
 
-/// For one resource, as the cluster is now.
+/// For one resource, as the cluster is now. The *pressure* of a size is its part of the demand, divided
+/// by the part of the wholly free devices that it could use. So it rises as they scatter.
 pub(super) struct Pressure {
     sizes: SmallVec<[Size; 4]>,
     /// What any wholly free device is worth for being one of few.
@@ -17,40 +17,34 @@ pub(super) struct Pressure {
 
 struct Size {
     devices: u32,
-    /// Its part of the demand, divided by the part of the wholly free devices that it could use. So
-    /// it rises as they scatter.
-    pressure: i64,
-    /// By how much that exceeds its part of the demand.
+    /// Its pressure, for each of its devices.
+    delay: i64,
+    /// By how much its pressure exceeds its part of the demand.
     scarcity: i64,
 }
 
 impl Pressure {
-    pub(super) fn new<'a>(sizes: &Sizes, kinds: impl Iterator<Item = &'a Kind>) -> Self {
-        let mut nodes: SmallVec<[u32; 17]> = smallvec![0; 1];
-        for kind in kinds {
-            if nodes.len() < kind.whole.len() {
-                nodes.resize(kind.whole.len(), 0);
-            }
-            for (sum, shelf) in nodes.as_mut_slice().iter_mut().zip(kind.whole.as_slice()) {
-                *sum += shelf.len() as u32;
-            }
-        }
+    /// `nodes` counts them by their wholly free devices.
+    pub(super) fn new(sizes: &Sizes, nodes: &[u32]) -> Self {
         // One more than there are, so that nothing is divided by none.
         let usable_by = |size: u32| {
-            let usable = |whole: usize| nodes[whole] * (whole as u32 / size * size);
-            1 + i64::from((size as usize..nodes.len()).map(usable).sum::<u32>())
+            let (mut sum, mut each) = (1, 0);
+            for (whole, &count) in (0..).zip(nodes) {
+                each += if whole == each + size { size } else { 0 };
+                sum += i64::from(count * each);
+            }
+            sum
         };
-        let (free, mut all) = (usable_by(1), 0);
+        let free = usable_by(1);
+        let mut pressures = SmallVec::<[i64; 4]>::new();
+        sizes.iter().for_each(|&(devices, part)| pressures.push(part * free / usable_by(devices)));
+        // A device cannot be missed by more than all of the demand.
+        let all = pressures.iter().sum::<i64>().max(DEVICE);
         let mut own = Self { sizes: SmallVec::new(), rarity: DEVICE / free };
-        for &(devices, part) in sizes {
-            let pressure = part * free / usable_by(devices);
-            own.sizes.push(Size { devices, pressure, scarcity: 0 });
-            all += pressure;
-        }
-        for (size, (_, part)) in own.sizes.iter_mut().zip(sizes) {
-            // A device cannot be missed by more than all of the demand.
-            size.pressure = size.pressure * DEVICE / all.max(DEVICE);
-            size.scarcity = (size.pressure - part).max(0);
+        for (&(devices, part), pressure) in sizes.iter().zip(&pressures) {
+            let pressure = pressure * DEVICE / all;
+            let (delay, scarcity) = (pressure / i64::from(devices), (pressure - part).max(0));
+            own.sizes.push(Size { devices, delay, scarcity });
         }
         own
     }
@@ -59,9 +53,9 @@ impl Pressure {
     #[inline]
     pub(super) fn cost(&self, whole: u32, taken: u32) -> i64 {
         let mut cost = self.rarity * i64::from(taken);
-        for &Size { devices, pressure, scarcity } in self.sizes.as_slice() {
+        for &Size { devices, delay, scarcity } in self.sizes.as_slice() {
             // Any task puts off the day when enough is free there, and the nearer that is, the worse.
-            cost += pressure * i64::from(whole.min(devices)) / i64::from(devices);
+            cost += delay * i64::from(whole.min(devices));
             if taken > 0 && whole >= devices {
                 let places_lost = whole / devices - (whole - taken) / devices;
                 cost += scarcity * i64::from(places_lost * devices);

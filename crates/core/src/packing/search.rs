@@ -11,6 +11,7 @@ use super::pressure::Pressure;
 use super::{DEVICE, worth};
 use crate::Amount;
 use crate::nodes::{Booking, Scope};
+use crate::placement::Candidate;
 use crate::vacancies::{FULL, Query, Shelf, Take, Vacancies, Vacancy, percent};
 
 /// How many shelves get a closer look, and how many sizes of gap are tried in each kind.
@@ -47,25 +48,19 @@ struct Search<'a> {
     scope: &'a Scope<'a>,
     vacancies: &'a Vacancies,
     appraisal: &'a Appraisal,
-    pressures: SmallVec<[Pressure; 1]>,
+    pressures: SmallVec<[Pressure; 2]>,
 }
 
 pub(super) fn cheapest(need: &Need<'_>, appraisal: &Appraisal) -> Option<(usize, Booking)> {
     let vacancies = need.nodes.vacancies();
-    let pressures = appraisal.markets.iter().map(|(kinds, sizes)| {
-        Pressure::new(sizes, kinds.iter().map(|&kind| &vacancies.kinds()[kind]))
-    });
-    let query = Query::new(need.request);
-    let search =
-        Search { query, scope: need.scope, vacancies, appraisal, pressures: pressures.collect() };
+    let (query, scope) = (Query::new(need.request), need.scope);
+    let mut search = Search { query, scope, vacancies, appraisal, pressures: SmallVec::new() };
+    for (sizes, market) in appraisal.sizes.iter().zip(vacancies.markets()) {
+        search.pressures.push(Pressure::new(sizes, &market.nodes));
+    }
     let book = |position: usize, gap: u8| {
-        let node = &need.nodes.all()[position];
-        Some((
-            position,
-            need.book(node, |device| {
-                (percent(device.free) == gap).then_some(device.free - device.needed)
-            })?,
-        ))
+        let left = |d: &Candidate| (percent(d.free) == gap).then_some(d.free - d.needed);
+        Some((position, need.book(&need.nodes.all()[position], left)?))
     };
     // Shelves do not know of holds, limits or further resources. Those are seldom in the way, so
     // each node is checked only if the first choice fails.
@@ -78,18 +73,23 @@ pub(super) fn cheapest(need: &Need<'_>, appraisal: &Appraisal) -> Option<(usize,
 
 impl<'a> Search<'a> {
     fn best(&self, admitted: impl Fn(usize, u8) -> bool) -> Option<Offer> {
-        let mut shortlist = SmallVec::<[(Offer, Way<'a>); SHORTLIST + 1]>::new();
+        let mut shortlist = SmallVec::<[(Offer, Way<'a>); SHORTLIST]>::new();
+        let mut worst = 0;
         self.each_way(|way| {
             let mut roomy = way.shelf.roomy(self.query.cpu, self.query.memory);
             let Some(roomiest) = roomy.find(|v| admitted(v.position.0, way.gap)) else {
                 return false;
             };
             let offer = self.weigh(way, roomiest);
-            if shortlist.get(SHORTLIST - 1).is_none_or(|(last, _)| offer < *last) {
-                shortlist
-                    .insert(shortlist.partition_point(|(better, _)| *better < offer), (offer, way));
-                shortlist.truncate(SHORTLIST);
+            if shortlist.len() < SHORTLIST {
+                shortlist.push((offer, way));
+            } else if offer < shortlist[worst].0 {
+                shortlist[worst] = (offer, way);
+            } else {
+                return true;
             }
+            let listed = shortlist.as_slice();
+            worst = (0..listed.len()).max_by_key(|&at| &listed[at].0).unwrap_or(0);
             true
         });
         let closer = shortlist.iter().map(|&(roomiest, way)| {
@@ -130,8 +130,8 @@ impl<'a> Search<'a> {
         admitted: impl Fn(&Vacancy) -> bool,
     ) -> Offer {
         let from = |cpu: Amount| way.shelf.tightest(cpu, self.query.memory, &admitted);
-        let Some(tightest) = from(self.query.cpu).filter(|v| v.position.0 != roomiest.position)
-        else {
+        let tightest = (way.shelf.len() > 1).then(|| from(self.query.cpu)).flatten();
+        let Some(tightest) = tightest.filter(|v| v.position.0 != roomiest.position) else {
             return roomiest;
         };
         // Least is stranded where the CPUs are to the free devices as the task's are to its own.

@@ -24,7 +24,8 @@ pub(crate) struct Kind {
     pub(crate) layout: Layout,
     /// The devices that its shelves go by: GPUs, if it has any.
     pub(crate) devices: Option<Resource>,
-    /// Each kind of those devices once.
+    pub(crate) market: usize,
+    /// Each model and size of those devices once.
     cards: Vec<Card>,
     /// How many of those devices its nodes have together.
     pub(crate) supply: u64,
@@ -57,7 +58,7 @@ impl Kind {
         let mut cards: Vec<_> = layout.cards[range].iter().flatten().cloned().collect();
         cards.sort();
         cards.dedup();
-        Self { zone, layout, devices, cards, supply: 0, whole, gaps, stocked: 0 }
+        Self { zone, layout, devices, market: 0, cards, supply: 0, whole, gaps, stocked: 0 }
     }
 
     pub(crate) fn devices_per_node(&self) -> usize {

@@ -30,6 +30,16 @@ struct Run {
     entries: Vec<Vacancy>,
 }
 
+impl Vacancy {
+    /// As `<`, but with no branch: in a search, the processor would guess half of them wrong.
+    #[inline]
+    fn is_before(&self, other: &Self) -> bool {
+        let key = |v: &Self| u128::from(v.cpu.units()) << 64 | u128::from(v.memory.units());
+        let (own, theirs) = (key(self), key(other));
+        (own < theirs) | (own == theirs) & (self.position.0 > other.position.0)
+    }
+}
+
 impl Shelf {
     pub(crate) fn len(&self) -> usize {
         self.len
@@ -45,7 +55,7 @@ impl Shelf {
         }
         let at = self.run_of(&vacancy);
         let run = &mut self.runs[at];
-        run.entries.insert(run.entries.partition_point(|entry| *entry < vacancy), vacancy);
+        run.entries.insert(run.index_of(&vacancy), vacancy);
         run.end = run.end.max(vacancy);
         run.most_memory = run.most_memory.max(vacancy.memory);
         self.len += 1;
@@ -57,11 +67,13 @@ impl Shelf {
         }
     }
 
+    /// It must be there.
     pub(super) fn remove(&mut self, vacancy: Vacancy) {
         let at = self.run_of(&vacancy);
-        let Some(run) = self.runs.get_mut(at) else { return };
-        let Ok(index) = run.entries.binary_search(&vacancy) else { return };
-        run.entries.remove(index);
+        let run = &mut self.runs[at];
+        let index = run.index_of(&vacancy);
+        let removed = run.entries.remove(index);
+        debug_assert_eq!(removed, vacancy);
         self.len -= 1;
         if vacancy.memory == run.most_memory {
             run.measure();
@@ -81,7 +93,7 @@ impl Shelf {
 
     fn run_of(&self, vacancy: &Vacancy) -> usize {
         let bounded = &self.runs[..self.runs.len().saturating_sub(1)];
-        bounded.partition_point(|run| run.end < *vacancy)
+        bounded.partition_point(|run| run.end.is_before(vacancy))
     }
 
     /// Those with at least this much free, from the most CPUs down.
@@ -112,7 +124,7 @@ impl Shelf {
         let first = Vacancy { cpu, memory, position: Reverse(0) };
         let at = self.run_of(&first);
         let entries = &self.runs[at].entries;
-        let entries = &entries[..entries.partition_point(|entry| *entry <= first)];
+        let entries = &entries[..entries.partition_point(|entry| !first.is_before(entry))];
         Roomy { runs: &self.runs[..at], entries, cpu, memory }
     }
 
@@ -151,9 +163,14 @@ impl Iterator for Roomy<'_> {
 }
 
 impl Run {
+    #[inline]
+    fn index_of(&self, vacancy: &Vacancy) -> usize {
+        self.entries.partition_point(|entry| entry.is_before(vacancy))
+    }
+
     fn measure(&mut self) {
         self.end = self.entries.last().copied().unwrap_or_default();
-        self.most_memory = self.entries.iter().map(|v| v.memory).max().unwrap_or_default();
+        self.most_memory = self.entries.iter().fold(Amount::ZERO, |most, v| most.max(v.memory));
     }
 }
 

@@ -4,9 +4,10 @@ mod farm;
 mod streams;
 
 use allot_core::Placement::{self, BestFit, Pack, Spread};
-use allot_core::{NodeId, Policy, Time};
+use allot_core::{JobId, NodeId, Policy, Time};
 
 use self::farm::{Farm, node, request};
+use crate::lab::job;
 
 const ONE: &str = "cpu=16 gib=64 gpu=A100:40";
 const FOUR: &str = "cpu=32 gib=128 gpu=A100:40*4";
@@ -104,6 +105,20 @@ fn what_was_seen_outlasts_a_change_of_nodes() {
     let mut farm = Farm::new(Pack, &[ONE]);
     farm.show(10, "gpu=1 model=A100");
     farm.scheduler.join(NodeId(1), node("cpu=16 gib=64 gpu=T4:16"), Time(0));
+    assert_eq!(farm.place("gpu=1"), "1:0");
+}
+
+#[test]
+fn after_a_restart_the_unfinished_jobs_are_the_mix() {
+    let nodes = [ONE, "cpu=16 gib=64 gpu=T4:16"];
+    let mut farm = Farm::new(Pack, &nodes);
+    // The second is larger than any node, and counts for nothing.
+    for (id, words) in [(100, "gpu=1 model=A100 array=1-9"), (101, "gpu=18000000000 array=1-99")] {
+        let mut held = job(JobId(id), words, Time(0));
+        held.held = true;
+        farm.scheduler.restore(held);
+    }
+    farm.scheduler.join(NodeId(0), node(ONE), Time(0));
     assert_eq!(farm.place("gpu=1"), "1:0");
 }
 
