@@ -7,7 +7,7 @@ mod resources;
 mod scalars;
 mod schema;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod yarn;
 
 use std::fs::File;

@@ -5,7 +5,7 @@ use allot_core::{Amount, Resource};
 use super::*;
 use crate::{BuiltIn, Fencing, PluginKind, Supply};
 
-pub(super) fn read(text: &str) -> Result<Config, ConfigError> {
+pub(crate) fn read(text: &str) -> Result<Config, ConfigError> {
     parse(text, Path::new("allot.toml"), Path::new("/etc/allot")).map(|(config, _)| config)
 }
 

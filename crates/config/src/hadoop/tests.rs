@@ -56,6 +56,15 @@ fn with_gpus(queues: &str) -> Import {
     with_site(&format!("yarn.resource-types=yarn.io/gpu\n{DOMINANT}"), queues)
 }
 
+#[test]
+fn the_placement_is_kept_beside_yarns_queues() {
+    let text = "scheduling.placement = 'spread'\nyarn.conf = '.'";
+    let mut config = crate::file::tests::read(text).unwrap();
+    config.import(folder(&[(load::QUEUES, &xml(ONE_QUEUE))]).path()).unwrap();
+    assert_eq!(config.policy.root.children[0].name, "a");
+    assert_eq!(config.policy.placement, allot_core::Placement::Spread);
+}
+
 /// Such as `cpu=2,memory=1G`.
 fn amounts(text: &str) -> Amounts {
     let entries = text.split(',').filter_map(|entry| entry.split_once('='));
