@@ -11,7 +11,7 @@ use super::prospects::Gone;
 use super::victims::Victims;
 use crate::backlog::Shape;
 use crate::hold::{Hold, Passed};
-use crate::nodes::{self, Node};
+use crate::nodes::{self, FEW, Node};
 use crate::queues::{Bounds, BranchId};
 use crate::{Job, JobId, Resource, Time};
 
@@ -190,7 +190,8 @@ impl Scheduler {
             .chain(self.nodes.promising(request, &scope, 1))
             .chain(passers.map(|&id| &self.nodes[id]))
             .chain(self.prospects(&vacancies, request, &scope));
-        let has_place = nodes::suffice(request, nodes::distinct(likely).filter(fits));
+        let likely = nodes::distinct(likely).take(request.nodes.count() + 2 * FEW);
+        let has_place = nodes::suffice(request, likely.filter(fits));
         has_place.then(|| Pause {
             queue,
             job: job.id,

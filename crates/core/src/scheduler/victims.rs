@@ -10,7 +10,7 @@ use self::cost::Cost;
 use self::hunt::Hunt;
 use super::Scheduler;
 use crate::nodes::{Booked, Booking, Node, Scope};
-use crate::queues::{BranchId, Entry, Right};
+use crate::queues::{BranchId, Entry, Owner, Right};
 use crate::{NodeId, Request, Time};
 
 #[derive(Clone, Copy)]
@@ -84,7 +84,9 @@ impl<'a> Victims<'a> {
     /// What would be booked on a node if every victim were stopped.
     pub(super) fn emptied(&self, node: &Node, safely: bool) -> Booked {
         let mut booked = self.future(node);
-        let victims = node.staying().filter(|&(serial, _)| self.victim(serial, safely).is_some());
+        let entry = |serial| self.scheduler.queues.entry(serial);
+        let victims =
+            node.staying().filter(|&(serial, _)| self.right(entry(serial), safely).is_some());
         victims.for_each(|(_, booking)| booked.remove(booking));
         booked
     }
@@ -99,14 +101,20 @@ impl<'a> Victims<'a> {
         future
     }
 
+    fn right(&self, entry: &'a Entry, safely: bool) -> Option<Right> {
+        self.scheduler.queues.may_reclaim(self.queue, entry).filter(|right| match right {
+            Right::Borrower => true,
+            Right::LastResort => safely,
+            Right::BySwap => {
+                matches!(entry.owner, Owner::Task(_)) && self.borrowers_like(entry).next().is_some()
+            }
+        })
+    }
+
     fn victim(&self, serial: u64, safely: bool) -> Option<Victim<'a>> {
         let queues = &self.scheduler.queues;
         let entry = queues.entry(serial);
-        let right = queues.may_reclaim(self.queue, entry).filter(|right| match right {
-            Right::Borrower => true,
-            Right::LastResort => safely,
-            Right::BySwap => self.borrowers_like(entry).next().is_some(),
-        })?;
+        let right = self.right(entry, safely)?;
         Some(Victim { serial, entry, right, cost: Cost::of(queues, entry, right, self.now)? })
     }
 

@@ -22,10 +22,9 @@ pub(super) struct Cost {
 }
 
 impl Cost {
-    /// `None` for what cannot be taken on that ground.
     pub(super) fn of(queues: &Queues, entry: &Entry, right: Right, now: Time) -> Option<Self> {
         if let Owner::Reclaim(_) = entry.owner {
-            return (right != Right::BySwap).then_some(Self { reclaims: 1, ..Self::default() });
+            return Some(Self { reclaims: 1, ..Self::default() });
         }
         let depth = queues.depth(entry.seat?.queue);
         let share = entry.load.dominant_share(queues.totals()).units();

@@ -7,7 +7,7 @@ use super::search::Search;
 use super::{Budgets, Cost, Victim, Victims};
 use crate::nodes::{self, Booked, Booking, FEW, Node, Scope};
 use crate::placement::Room;
-use crate::queues::Right;
+use crate::queues::{Entry, Right};
 use crate::scheduler::prospects::Gone;
 use crate::{Amount, Amounts, NodeId, Request};
 
@@ -25,6 +25,8 @@ pub(super) struct Hunt<'h, 'a> {
     scope: &'h Scope<'h>,
     part: usize,
     safely: bool,
+    /// A limit may be in its way.
+    is_limited: bool,
     /// Those anywhere that a limit may call for.
     far: Vec<Victim<'a>>,
 }
@@ -37,8 +39,11 @@ impl<'h, 'a> Hunt<'h, 'a> {
         part: usize,
         safely: bool,
     ) -> Self {
-        let mut hunt = Self { victims, request, scope, part, safely, far: Vec::new() };
-        hunt.far = hunt.under_limits();
+        let is_limited = !victims.budgets.hold(part, &most(request));
+        let mut hunt = Self { victims, request, scope, part, safely, is_limited, far: Vec::new() };
+        if is_limited {
+            hunt.far = hunt.under_limits();
+        }
         hunt
     }
 
@@ -59,8 +64,9 @@ impl<'h, 'a> Hunt<'h, 'a> {
         let [leaving, emptied] = [&leaving, &emptied]
             .map(|vacancies| scheduler.prospects(vacancies, self.request, self.scope));
         let latest = scheduler.queues.latest_unsafe().take(LATEST);
-        let latest = latest.filter_map(|serial| self.victims.victim(serial, self.safely));
-        let latest = latest.flat_map(|victim| &victim.entry.nodes).map(|&id| &scheduler.nodes[id]);
+        let latest = latest.map(|serial| scheduler.queues.entry(serial));
+        let latest = latest.filter(|entry| self.may_take_outright(entry));
+        let latest = latest.flat_map(|entry| &entry.nodes).map(|&id| &scheduler.nodes[id]);
         // Room that is free or coming free costs nothing.
         let gratis = leaving.take(wanted + FEW / 2).chain(self.vacant().take(wanted));
         let nodes = nodes::distinct(gratis.chain(latest).chain(emptied).chain(self.vacant()));
@@ -129,6 +135,11 @@ impl<'h, 'a> Hunt<'h, 'a> {
         (places, taken)
     }
 
+    fn may_take_outright(&self, entry: &Entry) -> bool {
+        let right = self.victims.scheduler.queues.may_reclaim(self.victims.queue, entry);
+        right == Some(Right::Borrower) || (right == Some(Right::LastResort) && self.safely)
+    }
+
     fn vacant(&self) -> impl Iterator<Item = &'a Node> {
         self.victims.scheduler.nodes.vacant(self.request, self.scope, &nodes::as_taken)
     }
@@ -136,6 +147,10 @@ impl<'h, 'a> Hunt<'h, 'a> {
     fn might_have_room(&self, node: &Node) -> bool {
         if !(node.is_open() && self.scope.fits(node, &node.idle, self.request)) {
             return false;
+        }
+        if !self.is_limited {
+            let booked = self.victims.emptied(node, self.safely);
+            return self.scope.fits(node, &booked, self.request);
         }
         let candidates = self.candidates(node, &[]);
         let (booked, budgets) =
@@ -179,14 +194,12 @@ impl<'h, 'a> Hunt<'h, 'a> {
     /// The cheapest of the latest victims that count against a limit which is in the way.
     fn under_limits(&self) -> Vec<Victim<'a>> {
         let Victims { scheduler, budgets, .. } = self.victims;
-        let most = self.most();
-        if budgets.hold(self.part, &most) {
-            return Vec::new();
-        }
-        let latest = scheduler.queues.latest_unsafe().filter_map(|serial| {
-            budgets.is_in_the_way(scheduler.queues.entry(serial), self.part, &most).then_some(())?;
-            self.victims.victim(serial, self.safely).filter(|victim| victim.right != Right::BySwap)
+        let most = most(self.request);
+        let latest = scheduler.queues.latest_unsafe().filter(|&serial| {
+            let entry = scheduler.queues.entry(serial);
+            self.may_take_outright(entry) && budgets.is_in_the_way(entry, self.part, &most)
         });
+        let latest = latest.filter_map(|serial| self.victims.victim(serial, self.safely));
         let mut weighed = self.enough_of(latest, &most, 4 * SPARE);
         weighed.sort_by_key(|victim| (victim.cost, Reverse(victim.serial)));
         self.enough_of(weighed.into_iter(), &most, SPARE)
@@ -209,13 +222,13 @@ impl<'h, 'a> Hunt<'h, 'a> {
         enough.extend(victims.take(spare));
         enough
     }
+}
 
-    /// That the task could come to hold.
-    fn most(&self) -> Amounts {
-        let (mut most, whole) = (self.request.least(), self.request.nodes.times(Amount::ONE));
-        for (resource, _) in self.request.demands.iter().filter(|(_, d)| d.memory.is_some()) {
-            most.set(resource, most.of(resource).max(whole));
-        }
-        most
+/// That a task could come to hold.
+fn most(request: &Request) -> Amounts {
+    let (mut most, whole) = (request.least(), request.nodes.times(Amount::ONE));
+    for (resource, _) in request.demands.iter().filter(|(_, demand)| demand.memory.is_some()) {
+        most.set(resource, most.of(resource).max(whole));
     }
+    most
 }
