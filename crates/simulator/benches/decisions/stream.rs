@@ -100,6 +100,10 @@ impl<'a> Stream<'a> {
     }
 
     fn run(mut self) -> Vec<Event> {
+        // In turn, or the first queues would take the cluster, and the last would reclaim their part.
+        while self.scenario.load == Load::Saturated && self.queues[0].1.is_empty() {
+            (0..self.queues.len()).for_each(|queue| self.arrive(queue));
+        }
         (0..self.queues.len()).for_each(|queue| self.top_up(queue));
         self.close_round();
         for _ in 0..ROUNDS {
