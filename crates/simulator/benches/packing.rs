@@ -72,7 +72,8 @@ fn main() -> Result<()> {
         let (best_fit, fgd, lead) = (best_fit.mean, fgd.mean, mean - paper_fgd);
         println!(
             "  {list:<13}{best_fit:.2} ({paper_best_fit:.2})    {fgd:.2} ({paper_fgd:.2})    \
-             {mean:.2} ± {deviation:.2}   {lead:+.2}  {best_fit_seconds:.2}, {fgd_seconds:.2}, {seconds:.2}"
+             {mean:.2} ± {deviation:.2}   {lead:+.2}  \
+             {best_fit_seconds:.2}, {fgd_seconds:.2}, {seconds:.2}"
         );
         let distance = (best_fit - paper_best_fit).abs().max((fgd - paper_fgd).abs());
         rows.push(Row { distance, lead, seconds });
@@ -88,7 +89,7 @@ fn main() -> Result<()> {
     );
     verdict(&format!("at least the published FGD on each list ({least:+.2})"), least >= 0.0);
     verdict(&format!("0.5 points above it over {} lists ({mean:+.2})", rows.len()), mean >= 0.5);
-    verdict(&format!("about a second a run, or less ({seconds:.2})"), seconds < 1.5);
+    verdict(&format!("the default takes about a second a run ({seconds:.2})"), seconds < 1.5);
     Ok(())
 }
 

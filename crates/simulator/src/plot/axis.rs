@@ -55,7 +55,7 @@ impl Axis {
         let below = WAITS.iter().filter(|(time, _)| *time < 1.5 * longest.as_secs_f64()).count();
         let ticks = WAITS.iter().take(below.max(1) + 1);
         Self {
-            name: name.to_owned(),
+            name: format!("{name}, on a roughly logarithmic scale"),
             ticks: ticks.map(|&(v, text)| (v, text.to_owned())).collect(),
         }
     }

@@ -42,8 +42,8 @@ pub enum Problem {
     )]
     NotNodes,
     #[error(
-        "no header of a trace is here; expected columns such as name,submitted,duration,gpus, or those \
-         of openb's pods, of ITP, or of sacct"
+        "no header of a trace is here; expected columns such as name,submitted,duration,gpus, or \
+         those of openb's pods, of ITP, or of sacct"
     )]
     NotTrace,
     #[error("no header of the format {} is here; expected {}", .0.name(), .0.marks().join(" or "))]

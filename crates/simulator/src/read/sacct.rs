@@ -12,7 +12,8 @@ use super::{Cell, Header, Jobs, Problem, QueueFrom, Result, Table};
 use crate::{Omission, TraceJob};
 
 pub const SACCT_COMMAND: &str = "sacct --allusers --allocations --parsable2 --starttime now-30days \
-    --format JobID,User,Group,Account,Partition,QOS,Submit,Eligible,Start,Elapsed,Timelimit,ReqTRES,AllocTRES";
+    --format JobID,User,Group,Account,Partition,QOS,Submit,\
+    Eligible,Start,Elapsed,Timelimit,ReqTRES,AllocTRES";
 
 pub(super) const MARKS: &[&str] = &[
     "JobID",

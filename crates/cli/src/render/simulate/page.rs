@@ -19,7 +19,7 @@ body { margin: 2rem auto; padding: 0 1rem; max-width: 76rem; font: 15px/1.5 sans
 h1 { font-size: 1.4rem } h2 { font-size: 1.1rem; margin-top: 2rem }
 .table { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem 1.2rem .2rem 0; text-align: left; border-bottom: 1px solid #e4e4e4;
+th, td { padding: .2rem 1rem .2rem 0; text-align: left; border-bottom: 1px solid #e4e4e4;
   white-space: pre }
 td:last-child { white-space: pre-wrap }
 .charts { display: grid; gap: 1.5rem; align-items: start;
