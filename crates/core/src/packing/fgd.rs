@@ -74,7 +74,7 @@ impl Fgd {
             let mut after = booked.clone();
             after.add(booking);
             let gain = before - self.fragmentation(shapes, node, &after);
-            (100.0 / (1.0 + (-gain).exp())) as u8
+            (100.0 / (1.0 + exp(-gain))) as u8
         };
         let (plain, gpus) = (need.book_plainly(node)?, node.layout.range(&Resource::Gpu));
         let booking = need.book(node, |device| {
@@ -102,5 +102,23 @@ impl Fgd {
         let usable = usable.sum::<u128>() / u128::from(self.tasks.max(1));
         let idle: Amount = gpus.iter().copied().sum();
         (idle - Amount::from_units(usable as u64)).units() as f64 / Amount::ONE.units() as f64
+    }
+}
+
+/// The system's differs from machine to machine in the last digit, and loading its library would slow
+/// every command's start. Beyond 8 either way, no score changes.
+fn exp(power: f64) -> f64 {
+    let small = power.clamp(-8.0, 8.0) / 1024.0;
+    let series = (1..=5).rev().fold(1.0, |rest, order| 1.0 + rest * small / f64::from(order));
+    (0..10).fold(series, |root, _| root * root)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn exp_agrees_with_the_systems() {
+        for power in (-80..=80).map(|tenths| f64::from(tenths) / 10.0) {
+            assert!((super::exp(power) / power.exp() - 1.0).abs() < 1e-11, "{power}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Change, Scheduler};
 use crate::nodes::{Counter, Node};
-use crate::{Job, JobId, QueuePath, QueueRefusal, Refusal, Shortage, User};
+use crate::{Job, JobId, Lack, QueuePath, QueueRefusal, Refusal, Shortage, User};
 
 impl Scheduler {
     /// The queue for a user's job, from the one that it asks for, its name and the rules.
@@ -98,7 +98,12 @@ impl Scheduler {
         let when_empty = self
             .usable_nodes(job)
             .map(|(node, _)| (node, node.empty_room().shortages(&job.request)));
-        let (node, shortages) = when_empty.min_by_key(|(_, shortages)| shortages.len())?;
+        let (node, shortages) = when_empty.min_by_key(|(_, shortages)| {
+            // That a node has the wrong devices does not say why those with the right ones fail.
+            let is_wrong =
+                |s: &&Shortage| matches!(s.lack, Lack::Absent { .. } | Lack::Model { .. });
+            (shortages.iter().filter(is_wrong).count(), shortages.len())
+        })?;
         Some((node.spec.name.clone(), shortages))
     }
 }

@@ -127,3 +127,14 @@ fn it_keeps_its_other_nodes_when_one_leaves_and_over_a_restart() {
     fleet.succeed(wide);
     assert_eq!(fleet.nodes_of(next), [1]);
 }
+
+#[test]
+fn a_refusal_names_a_node_that_has_the_wanted_model() {
+    let nodes = [("T4", 2), ("A100", 1)]
+        .map(|(model, gpus)| NodeSpec { name: model.into(), ..node(&vec![(model, 40); gpus]) });
+    let refusal = Fleet::of(nodes.into(), "").try_submit("gpu=2 model=A100");
+    assert!(
+        matches!(&refusal, Err(Refusal::NeverFits { node, .. }) if node == "A100"),
+        "{refusal:?}"
+    );
+}
