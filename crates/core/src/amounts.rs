@@ -52,6 +52,10 @@ impl Amounts {
         self.0.merge(&others.0, |own, &other| *own = Some(own.map_or(other, |own| own.min(other))));
     }
 
+    pub(crate) fn raise_to(&mut self, others: &Self) {
+        self.0.merge(&others.0, |own, &other| *own = (*own).max(Some(other)));
+    }
+
     /// The resources in which a load is above these bounds.
     pub(crate) fn exceeded_by<'a>(&'a self, load: &'a Self) -> impl Iterator<Item = &'a Resource> {
         self.iter().filter(|(resource, bound)| load.of(resource) > *bound).map(|(r, _)| r)

@@ -14,7 +14,7 @@ const RIVALS: usize = 2;
 #[derive(Clone, Debug)]
 pub(crate) struct Hold {
     pub(crate) job: JobId,
-    /// One on each of its nodes.
+    /// One on each of its nodes, by id.
     pub(crate) places: Vec<Held>,
     /// When time limits will have freed them all. `None` if a task in the way has no limit.
     pub(crate) until: Option<Time>,
@@ -43,6 +43,8 @@ pub(crate) struct Passed {
 struct Draining<'a> {
     node: &'a Node,
     until: Option<Time>,
+    /// Otherwise only tasks that passed the job are in its way.
+    is_guess: bool,
     /// How many tasks have to end first.
     in_the_way: usize,
     future: Booked,
@@ -80,11 +82,14 @@ impl<'a> Planner<'a> {
         let missing = wanted.saturating_sub(ways.len());
         ways.extend(others.filter_map(|node| self.drain(node, scope)).take(missing));
 
-        let soonest = |way: &Draining<'_>| (way.until.is_none(), way.until, way.in_the_way);
+        let soonest =
+            |way: &Draining<'_>| (way.until.is_none(), way.until, way.is_guess, way.in_the_way);
         ways.sort_by_key(soonest);
         let latest = ways.get(wanted - 1)?;
         let (until, soonest) = (latest.until, soonest(latest));
-        let places = ways.into_iter().take(wanted).map(|Draining { node, future, .. }| {
+        ways.truncate(wanted);
+        ways.sort_unstable_by_key(|way| way.node.id);
+        let places = ways.into_iter().map(|Draining { node, future, .. }| {
             let booking =
                 scope.room(node, &with_held(self.earlier, node, &future))?.place(request)?;
             Some(Held { node: node.id, booking, future })
@@ -102,7 +107,8 @@ impl<'a> Planner<'a> {
         // The guess is wrong for a task that runs for days. Once the tasks that passed are all
         // that stands in the way, wait for those instead, or a stream of them would never stop.
         tenants.retain(|tenant| tenant.serial >= passed.since);
-        self.after_ends(node, scope, &tenants).or(Some(way))
+        let behind_passers = self.after_ends(node, scope, &tenants);
+        Some(behind_passers.map_or(way, |way| Draining { is_guess: false, ..way }))
     }
 
     /// Ends tenants in the given order until the job's request fits.
@@ -118,13 +124,25 @@ impl<'a> Planner<'a> {
         let mut future = node.booked.clone();
         node.reclaims().iter().for_each(|reclaim| future.add(&reclaim.booking));
         if fits(&future) {
-            return Some(Draining { node, until: Some(Time(0)), in_the_way: 0, future });
+            return Some(Draining {
+                node,
+                until: Some(Time(0)),
+                is_guess: false,
+                in_the_way: 0,
+                future,
+            });
         }
         for (position, tenant) in order.iter().enumerate() {
             future.remove(&tenant.booking);
             if fits(&future) {
                 let (until, in_the_way) = (tenant.deadline, position + 1);
-                return Some(Draining { node, until, in_the_way, future });
+                return Some(Draining {
+                    node,
+                    until,
+                    is_guess: until.is_none(),
+                    in_the_way,
+                    future,
+                });
             }
         }
         None
@@ -138,7 +156,7 @@ impl Hold {
     }
 
     fn on(&self, node: &Node) -> Option<&Held> {
-        self.places.iter().find(|held| held.node == node.id)
+        self.places.get(self.places.binary_search_by_key(&node.id, |held| held.node).ok()?)
     }
 }
 

@@ -11,7 +11,7 @@ use super::pressure::Pressure;
 use super::{DEVICE, worth};
 use crate::Amount;
 use crate::nodes::{Booking, Scope};
-use crate::placement::Candidate;
+use crate::placement::{Candidate, Room};
 use crate::vacancies::{FULL, Query, Shelf, Take, Vacancies, Vacancy, percent};
 
 /// How many shelves get a closer look, and how many sizes of gap are tried in each kind.
@@ -59,8 +59,11 @@ pub(super) fn cheapest(need: &Need<'_>, appraisal: &Appraisal) -> Option<(usize,
         search.pressures.push(Pressure::new(sizes, &market.nodes));
     }
     let book = |position: usize, gap: u8| {
-        let left = |d: &Candidate| (percent(d.free) == gap).then_some(d.free - d.needed);
-        Some((position, need.book(&need.nodes.all()[position], left)?))
+        // A hold may leave the task less of a device than its shelf says.
+        let node = &need.nodes.all()[position];
+        let listed = |d: &Candidate| percent(Room::new(node, node.taken()).free(d.position));
+        let left = |d: &Candidate| (listed(d) == gap).then_some(d.free - d.needed);
+        Some((position, need.book(node, left)?))
     };
     // Shelves do not know of holds, limits or further resources. Those are seldom in the way, so
     // each node is checked only if the first choice fails.

@@ -190,8 +190,11 @@ impl Scheduler {
 
     /// The most in any one part that a job fits on: now, or if they were empty.
     fn count_nodes(&self, job: &Job, now: bool) -> u32 {
-        let has_room =
-            |node: &Node| node.is_open() && Room::new(node, node.taken()).fits(&job.request);
+        let scope = self.scope(job.shape(), &self.queues.bounds_of(job, None));
+        let has_room = |node: &Node| {
+            node.is_open()
+                && scope.as_ref().is_some_and(|s| s.fits(node, node.taken(), &job.request))
+        };
         let nodes = self.nodes.all().iter().filter(|node| {
             self.may_use(job, node) && node.could_fit(&job.request) && (!now || has_room(node))
         });

@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use super::Scheduler;
-use super::prospects::Gone;
-use super::victims::{Choice, Victims};
+use super::victims::{Choice, Kept, Victims};
 use crate::backlog::Shape;
 use crate::hold::Hold;
-use crate::nodes::{self, Booked, Node, Scope, Zone};
-use crate::queues::{Bounds, BranchId, Seat};
-use crate::{Amounts, Job, JobId, NodeId, Place, Request, Time};
+use crate::nodes::{self, Booked, FEW, Node, Scope, Zone};
+use crate::queues::{Bounds, BranchId, Right, Seat};
+use crate::{Amounts, Job, JobId, Place, Request, Time};
 
 /// On a large cluster, so many more nodes than a job needs are looked at for its place.
 const LOOKS: usize = 4;
@@ -34,8 +33,9 @@ struct Debt<'a> {
     /// to let smaller tasks have its place, it would wait for ever.
     ahead: Option<JobId>,
     /// That job's nodes, as they will be then.
-    held: Vec<(NodeId, Booked)>,
-    /// Something outside the queue has kept a task from starting.
+    held: Kept,
+    /// Some task has been within the queue's own [bounds](Self::ceiling), so it failed for want of room
+    /// or for an ancestor's limit.
     has_looked_out: Cell<bool>,
 }
 
@@ -86,10 +86,9 @@ impl Scheduler {
             return false;
         };
         self.nodes.has_room(request, &scope, &nodes::as_taken) || {
-            let gone = Gone::for_claimant(safely);
-            let vacancies = self.vacancies_without(gone);
-            let emptied = (self.prospects(&vacancies, request, &scope))
-                .filter(|node| scope.fits(node, &self.without_each(node)[gone as usize], request));
+            let (gone, outlook) = (Right::utmost(safely), self.outlook());
+            let emptied = (outlook.likely(Some(gone), request, &scope))
+                .filter(|node| scope.fits(node, &self.at_best(node, gone), request));
             let vacant = self.nodes.vacant(request, &scope, &nodes::as_taken);
             nodes::suffice(request, nodes::distinct(emptied.chain(vacant)))
         }
@@ -177,10 +176,7 @@ impl<'a> Debt<'a> {
     }
 
     fn taken<'n>(&self, node: &'n Node) -> Option<Cow<'n, Booked>> {
-        let mut taken = Cow::Borrowed(node.taken());
-        let held = self.held.iter().filter(|(id, _)| *id == node.id);
-        held.for_each(|(_, held)| taken.to_mut().raise_to(held));
-        Some(taken)
+        Some(self.held.beside(node, Cow::Borrowed(node.taken())))
     }
 
     /// Never false where [`way`](Self::way) would find one, and far cheaper.
@@ -241,7 +237,7 @@ impl<'a> Debt<'a> {
         &self,
         shape @ Shape { request, .. }: Shape<'_>,
         bounds: &Bounds<'_>,
-    ) -> Option<Vec<(NodeId, Booked)>> {
+    ) -> Option<Kept> {
         let Scheduler { queues, nodes, .. } = self.scheduler;
         let scope = nodes.scope(request, |zone| {
             let mut ceiling = bounds.ceiling(zone, shape).filter(|_| self.may_begin(shape))?;
@@ -249,21 +245,22 @@ impl<'a> Debt<'a> {
             Some(ceiling)
         })?;
         let wanted = request.nodes.count();
-        scope.by_part().into_iter().find_map(|(_, scope)| {
-            let places =
-                nodes.promising(request, &scope, wanted + LOOKS).into_iter().filter_map(|node| {
-                    let mut booked = node.future();
-                    for tenant in
-                        node.tenants().iter().filter(|tenant| tenant.leaving_since.is_none())
-                    {
-                        if queues.is_within(queues.entry(tenant.serial).lane, self.queue) {
-                            booked.remove(&tenant.booking);
-                        }
+        scope.by_part().into_iter().find_map(|(part, scope)| {
+            let own = queues.charged_since(self.queue, part, 0).take(wanted + FEW);
+            let own = own.flat_map(|entry| &entry.nodes).map(|&id| &nodes[id]);
+            let likely = nodes.promising(request, &scope, wanted + LOOKS).into_iter().chain(own);
+            let places = nodes::distinct(likely).filter(|node| node.is_open()).filter_map(|node| {
+                let mut booked = node.future();
+                for tenant in node.tenants().iter().filter(|tenant| tenant.leaving_since.is_none())
+                {
+                    if queues.is_within(queues.entry(tenant.serial).lane, self.queue) {
+                        booked.remove(&tenant.booking);
                     }
-                    booked.add(&scope.room(node, &booked)?.place(request)?);
-                    Some((node.id, booked))
-                });
-            Some(places.take(wanted).collect::<Vec<_>>()).filter(|places| places.len() == wanted)
+                }
+                booked.add(&scope.room(node, &booked)?.place(request)?);
+                Some((node.id, booked))
+            });
+            Some(Kept(places.take(wanted).collect())).filter(|kept| kept.0.len() == wanted)
         })
     }
 }

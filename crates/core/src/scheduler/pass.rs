@@ -50,7 +50,9 @@ impl Scheduler {
         }
         let (id, places, holds) = exempt.or_else(|| {
             let (job, holds) = next?;
-            Some((job.id, self.place(job, &holds, now)?, holds))
+            let places = self.place(job, &holds, now);
+            debug_assert!(places.is_some(), "job {} has room, but no place", job.id);
+            Some((job.id, places?, holds))
         })?;
         self.note_holds(&holds);
         self.launch(id, places, None, now)

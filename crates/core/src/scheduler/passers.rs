@@ -7,12 +7,11 @@ use std::collections::hash_map::Entry;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use super::Scheduler;
-use super::prospects::Gone;
-use super::victims::Victims;
+use super::victims::{Kept, Victims};
 use crate::backlog::Shape;
 use crate::hold::{Hold, Passed};
 use crate::nodes::{self, FEW, Node};
-use crate::queues::{Bounds, BranchId};
+use crate::queues::{Bounds, BranchId, Right};
 use crate::{Job, JobId, Resource, Time};
 
 /// How many pauses are looked at when nothing more can start.
@@ -173,9 +172,10 @@ impl Scheduler {
             ceiling.tighten(&queues.left_without(queue, part));
             Some(ceiling)
         })?;
-        let victims = Victims::new(self, queue, &[], now);
+        let (nothing, utmost) = (Kept::default(), Right::utmost(safely));
+        let victims = Victims::new(self, queue, &nothing, now);
         let fits = |node: &&Node| {
-            let mut booked = victims.emptied(node, safely);
+            let mut booked = victims.emptied(node, utmost);
             for tenant in node.tenants().iter().filter(|tenant| tenant.serial >= since) {
                 let entry = queues.entry(tenant.serial);
                 if entry.seat.is_some() && queues.is_within(entry.lane, queue) {
@@ -185,11 +185,11 @@ impl Scheduler {
             node.is_open() && scope.fits(node, &booked, request)
         };
         let passers = queues.charged_since(queue, part, since).flat_map(|entry| &entry.nodes);
-        let vacancies = self.vacancies_without(Gone::for_claimant(safely));
+        let outlook = self.outlook();
         let likely = (self.nodes.vacant(request, &scope, &nodes::as_taken))
             .chain(self.nodes.promising(request, &scope, 1))
             .chain(passers.map(|&id| &self.nodes[id]))
-            .chain(self.prospects(&vacancies, request, &scope));
+            .chain(outlook.likely(Some(utmost), request, &scope));
         let likely = nodes::distinct(likely).take(request.nodes.count() + 2 * FEW);
         let has_place = nodes::suffice(request, likely.filter(fits));
         has_place.then(|| Pause {

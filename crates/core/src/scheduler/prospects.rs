@@ -7,42 +7,36 @@ use foldhash::HashSet;
 
 use super::Scheduler;
 use crate::nodes::{Booked, Node, Nodes, Scope};
-use crate::queues::Kin;
+use crate::queues::{Kin, Right};
 use crate::vacancies::Vacancies;
 use crate::{NodeId, Request};
 
-/// Which tasks are gone. Each takes in those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Gone {
-    /// Those that have been told to stop.
-    Leaving,
-    /// Those that some queue might reclaim for any task.
-    Borrowers,
-    /// Those that it might reclaim for a task that would be safe.
-    Unsafe,
-}
+/// One for the tasks that are leaving, and one more for each [`Right`].
+const LEVELS: usize = 1 + Right::ALL.len();
 
-impl Gone {
-    const ALL: [Self; 3] = [Self::Leaving, Self::Borrowers, Self::Unsafe];
-
-    pub(super) fn for_claimant(is_safe: bool) -> Self {
-        if is_safe { Self::Unsafe } else { Self::Borrowers }
-    }
+fn level(gone: Option<Right>) -> usize {
+    gone.map_or(0, |right| 1 + right as usize)
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Prospects {
-    /// For each of [`Gone`], the open nodes on which it would make a difference.
-    vacancies: [Vacancies; 3],
+    /// Each has the open nodes with more room than at the level before.
+    levels: [Vacancies; LEVELS],
     stale: HashSet<NodeId>,
     /// The kins that have got their first borrower or lost their last, and not the reverse.
     turned: HashSet<Kin>,
 }
 
+/// [`Prospects`] that are up to date.
+pub(super) struct Outlook<'a> {
+    nodes: &'a Nodes,
+    prospects: Ref<'a, Prospects>,
+}
+
 impl Prospects {
     pub(super) fn new(nodes: &Nodes) -> Self {
         let none = Vacancies::new(nodes.all());
-        Self { vacancies: [none.clone(), none.clone(), none], ..Self::default() }
+        Self { levels: std::array::from_fn(|_| none.clone()), ..Self::default() }
     }
 
     pub(super) fn mark(&mut self, node: NodeId) {
@@ -56,56 +50,65 @@ impl Prospects {
     }
 }
 
-impl Scheduler {
-    /// The open nodes on which a request does not fit now, but would if these tasks were gone, and
-    /// perhaps some on which it fits now.
-    pub(super) fn prospects<'a>(
-        &'a self,
-        vacancies: &'a Vacancies,
+impl<'a> Outlook<'a> {
+    /// At least the open nodes on which a request does not fit now, but would without the tasks that are
+    /// leaving and those that any queue might reclaim with up to this right. The easiest come first, and
+    /// some come again.
+    pub(super) fn likely(
+        &self,
+        gone: Option<Right>,
         request: &Request,
         scope: &Scope<'_>,
     ) -> impl Iterator<Item = &'a Node> {
-        vacancies.likely(request, scope).map(|position| &self.nodes.all()[position])
+        let levels = self.prospects.levels[..=level(gone)].iter();
+        levels.flat_map(|level| level.likely(request, scope)).map(|at| &self.nodes.all()[at])
     }
+}
 
-    pub(super) fn vacancies_without(&self, gone: Gone) -> Ref<'_, Vacancies> {
+impl Scheduler {
+    pub(super) fn outlook(&self) -> Outlook<'_> {
         let is_fresh = |known: &Prospects| known.stale.is_empty() && known.turned.is_empty();
-        // Nothing goes stale while the scheduler is only read, so no earlier answer is still borrowed.
+        // Nothing goes stale while the scheduler is only read, so no earlier outlook is still in use.
         if !is_fresh(&self.prospects.borrow()) {
-            let Prospects { vacancies, stale, turned } = &mut *self.prospects.borrow_mut();
+            let Prospects { levels, stale, turned } = &mut *self.prospects.borrow_mut();
             for kin in std::mem::take(turned) {
                 stale.extend(self.queues.at_home(&kin).flat_map(|entry| &entry.nodes));
             }
+            // The order of listing leaves no trace in the order of a shelf.
             for node in std::mem::take(stale).into_iter().filter_map(|id| self.nodes.get(id)) {
-                self.list(vacancies, node);
+                self.list(levels, node);
             }
         }
-        Ref::map(self.prospects.borrow(), |known| &known.vacancies[gone as usize])
+        Outlook { nodes: &self.nodes, prospects: self.prospects.borrow() }
     }
 
-    fn list(&self, vacancies: &mut [Vacancies; 3], node: &Node) {
-        for (vacancies, booked) in vacancies.iter_mut().zip(self.without_each(node)) {
-            vacancies.set(node, Some(&booked).filter(|&b| node.is_open() && b != node.taken()));
+    /// What would be booked without all that any queue might reclaim with up to this right.
+    pub(super) fn at_best(&self, node: &Node, gone: Right) -> Booked {
+        self.by_level(node)[level(Some(gone))].clone()
+    }
+
+    fn list(&self, levels: &mut [Vacancies; LEVELS], node: &Node) {
+        let (all, mut before) = (self.by_level(node), node.taken());
+        for (vacancies, booked) in levels.iter_mut().zip(&all) {
+            vacancies.set(node, Some(booked).filter(|&booked| node.is_open() && booked != before));
+            before = booked;
         }
     }
 
-    /// What would be booked, for each of [`Gone`].
-    pub(super) fn without_each(&self, node: &Node) -> [Booked; 3] {
+    fn by_level(&self, node: &Node) -> [Booked; LEVELS] {
         let future = node.future();
-        let mut booked = [future.clone(), future.clone(), future];
+        let mut booked = std::array::from_fn(|_| future.clone());
         for (serial, booking) in node.staying() {
-            let Some(safe_only) = self.queues.exposure(self.queues.entry(serial)) else { continue };
-            let first = Gone::for_claimant(safe_only) as usize;
-            booked[first..].iter_mut().for_each(|booked| booked.remove(booking));
+            if let right @ Some(_) = self.queues.exposure(self.queues.entry(serial)) {
+                booked[level(right)..].iter_mut().for_each(|booked| booked.remove(booking));
+            }
         }
         booked
     }
 
     pub(super) fn audit_prospects(&self) {
-        let mut expected = Prospects::new(&self.nodes).vacancies;
+        let mut expected = Prospects::new(&self.nodes).levels;
         self.nodes.all().iter().for_each(|node| self.list(&mut expected, node));
-        for (gone, expected) in Gone::ALL.into_iter().zip(expected) {
-            assert_eq!(*self.vacancies_without(gone), expected, "room without {gone:?}");
-        }
+        assert_eq!(self.outlook().prospects.levels, expected, "the room that reclaim could make");
     }
 }

@@ -29,10 +29,12 @@ impl Scheduler {
         }
 
         self.edit(id, |job| job.reclaiming += 1).ok()?;
-        let (job, mut load) = (self.jobs.get(&id)?, Amounts::default());
-        places
-            .iter()
-            .for_each(|(node, booking)| load.add(&self.nodes[*node].grant(booking).amounts()));
+        // Shares differ from card to card, and a ceiling has to hold the largest on every node.
+        let (job, mut most) = (self.jobs.get(&id)?, Amounts::default());
+        for (node, booking) in &places {
+            most.raise_to(&self.nodes[*node].grant(booking).amounts());
+        }
+        let load = Amounts(most.0.map(|&each| job.request.nodes.times(each)));
         let (serial, lane, is_protected) =
             (self.next_serial, self.queues.lane_of(job), job.request.protected);
         self.next_serial += 1;

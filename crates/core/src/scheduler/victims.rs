@@ -5,6 +5,9 @@ mod cost;
 mod hunt;
 mod search;
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use self::budgets::Budgets;
 use self::cost::Cost;
 use self::hunt::Hunt;
@@ -21,12 +24,23 @@ struct Victim<'a> {
     cost: Cost,
 }
 
+/// Nodes as they will be when a job that is ahead has its places.
+#[derive(Default)]
+pub(super) struct Kept(pub(super) BTreeMap<NodeId, Booked>);
+
+impl Kept {
+    /// Leaves only the room that is free then too.
+    pub(super) fn beside<'n>(&self, node: &Node, mut booked: Cow<'n, Booked>) -> Cow<'n, Booked> {
+        self.0.get(&node.id).into_iter().for_each(|then| booked.to_mut().raise_to(then));
+        booked
+    }
+}
+
 /// What one queue may reclaim.
 pub(super) struct Victims<'a> {
     scheduler: &'a Scheduler,
     queue: BranchId,
-    /// It counts as booked on these nodes.
-    held: &'a [(NodeId, Booked)],
+    held: &'a Kept,
     budgets: Budgets<'a>,
     now: Time,
 }
@@ -42,7 +56,7 @@ impl<'a> Victims<'a> {
     pub(super) fn new(
         scheduler: &'a Scheduler,
         queue: BranchId,
-        held: &'a [(NodeId, Booked)],
+        held: &'a Kept,
         now: Time,
     ) -> Self {
         Self { scheduler, queue, held, budgets: Budgets::above(&scheduler.queues, queue), now }
@@ -57,7 +71,9 @@ impl<'a> Victims<'a> {
         safely: bool,
     ) -> bool {
         let mut choices = scope.by_part().into_iter();
-        choices.any(|(part, scope)| Hunt::new(self, request, &scope, part, safely).is_feasible())
+        choices.any(|(part, scope)| {
+            Hunt::new(self, request, &scope, part, Right::utmost(safely)).is_feasible()
+        })
     }
 
     /// `safely` says that the task would be safe, and so has a last resort.
@@ -67,10 +83,14 @@ impl<'a> Victims<'a> {
         scope: &Scope<'_>,
         safely: bool,
     ) -> Option<Choice> {
-        let found = (scope.by_part().into_iter())
-            .filter_map(|(part, scope)| Hunt::new(self, request, &scope, part, safely).run());
-        let (places, taken) =
-            found.min_by_key(|(_, taken)| taken.iter().map(|victim| victim.cost).sum::<Cost>())?;
+        self.might_make_room(request, scope, safely).then_some(())?;
+        // One right after another, since only some nodes are compared.
+        let mut rights = Right::ALL.into_iter().filter(|&right| right <= Right::utmost(safely));
+        let (places, taken) = rights.find_map(|most| {
+            let found = (scope.by_part().into_iter())
+                .filter_map(|(part, scope)| Hunt::new(self, request, &scope, part, most).run());
+            found.min_by_key(|(_, taken)| taken.iter().map(|victim| victim.cost).sum::<Cost>())
+        })?;
         let victims: Vec<_> = taken.iter().map(|victim| victim.serial).collect();
         let mut swaps: Vec<(u64, u64)> = Vec::new();
         for victim in taken.iter().filter(|victim| victim.right == Right::BySwap) {
@@ -81,40 +101,35 @@ impl<'a> Victims<'a> {
         Some(Choice { places, victims, swaps })
     }
 
-    /// What would be booked on a node if every victim were stopped.
-    pub(super) fn emptied(&self, node: &Node, safely: bool) -> Booked {
+    /// What would be booked on a node if every victim were stopped, with up to this right.
+    pub(super) fn emptied(&self, node: &Node, most: Right) -> Booked {
         let mut booked = self.future(node);
         let entry = |serial| self.scheduler.queues.entry(serial);
         let victims =
-            node.staying().filter(|&(serial, _)| self.right(entry(serial), safely).is_some());
+            node.staying().filter(|&(serial, _)| self.right(entry(serial), most).is_some());
         victims.for_each(|(_, booking)| booked.remove(booking));
         booked
     }
 
     /// Once the stops and reclaims under way have ended.
     fn future(&self, node: &Node) -> Booked {
-        let mut future = node.future();
-        self.held
-            .iter()
-            .filter(|(id, _)| *id == node.id)
-            .for_each(|(_, held)| future.raise_to(held));
-        future
+        self.held.beside(node, Cow::Owned(node.future())).into_owned()
     }
 
-    fn right(&self, entry: &'a Entry, safely: bool) -> Option<Right> {
-        self.scheduler.queues.may_reclaim(self.queue, entry).filter(|right| match right {
-            Right::Borrower => true,
-            Right::LastResort => safely,
+    fn right(&self, entry: &'a Entry, most: Right) -> Option<Right> {
+        self.scheduler.queues.may_reclaim(self.queue, entry).filter(|&right| match right {
+            _ if right > most => false,
+            Right::Borrower | Right::LastResort => true,
             Right::BySwap => {
                 matches!(entry.owner, Owner::Task(_)) && self.borrowers_like(entry).next().is_some()
             }
         })
     }
 
-    fn victim(&self, serial: u64, safely: bool) -> Option<Victim<'a>> {
+    fn victim(&self, serial: u64, most: Right) -> Option<Victim<'a>> {
         let queues = &self.scheduler.queues;
         let entry = queues.entry(serial);
-        let right = self.right(entry, safely)?;
+        let right = self.right(entry, most)?;
         Some(Victim { serial, entry, right, cost: Cost::of(queues, entry, right, self.now)? })
     }
 

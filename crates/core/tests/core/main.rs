@@ -19,3 +19,4 @@ mod reclaim;
 mod routing;
 mod several_nodes;
 mod topology;
+mod upheaval;

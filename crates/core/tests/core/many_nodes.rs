@@ -1,5 +1,7 @@
 //! On more nodes than any search looks at, what can be placed is still placed. [`Model`] looks at all.
 
+use std::collections::BTreeMap;
+
 use allot_core::*;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -8,6 +10,60 @@ use proptest::test_runner::RngSeed;
 use crate::fleet::Fleet;
 use crate::lab::node;
 use crate::queue_model::{Model, Task};
+
+#[test]
+fn a_share_starts_beside_one_that_is_held() {
+    let mut fleet = Fleet::of(vec![node(&[("A100", 40)]); 2], "");
+    for words in ["gpu=1 cpu=8", "cpu=4 time=100", "gpu=0.5 cpu=6"] {
+        fleet.submit(words);
+    }
+    let share = fleet.submit("gpu=0.5 cpu=1");
+    assert_eq!(fleet.nodes_of(share), [1]);
+}
+
+#[test]
+fn an_owed_job_is_not_starved_by_its_own_queue_wherever_that_runs() {
+    for (count, is_first) in [(3, false), (3, true), (32, true), (33, true), (33, false)] {
+        let queues = format!("a gpu=8 cpu=12; b gpu={count} cpu={}", 5 * (count - 1));
+        let mut fleet = Fleet::of(vec![node(&[("A100", 40); 4]); count], &queues);
+        let (small, others) =
+            ("queue=a gpu=2 cpu=4", format!("queue=b gpu=1 cpu=5 array=2-{count}"));
+        let order = if is_first { [small, small, &others] } else { [&others, small, small] };
+        let jobs = order.map(|words| fleet.submit(words));
+        let mut stream = jobs[usize::from(!is_first)..][..2].to_vec();
+        let large = fleet.submit("queue=a gpu=4 cpu=1");
+        let has_started = (0..10).any(|turn| {
+            stream.push(fleet.submit(small));
+            fleet.succeed(stream[turn]);
+            !fleet.nodes_of(large).is_empty()
+        });
+        assert!(has_started, "on {count} nodes");
+    }
+}
+
+#[test]
+fn an_old_borrower_goes_before_any_last_resort() {
+    let mut fleet = Fleet::of(vec![node(&[("A100", 40)]); 60], "a gpu=1; b gpu=59; c cpu=420");
+    let borrower = fleet.submit("gpu=1");
+    fleet.submit("queue=b gpu=1 cpu=8 array=1-59");
+    fleet.submit("queue=a gpu=1");
+    assert_eq!(fleet.grace(), [borrower]);
+}
+
+#[test]
+fn an_old_borrower_goes_before_any_swap() {
+    let mut fleet = Fleet::new(60, "a gpu=2; b gpu=59");
+    let borrower = fleet.submit("gpu=2");
+    let first = fleet.submit("queue=b gpu=1 cpu=3 array=1-118");
+    // That leaves a safe task on each of its nodes, and then a borrower joins it.
+    let own = fleet.running.iter().filter(|(attempt, _)| attempt.job == first);
+    let one_each: BTreeMap<_, _> =
+        own.map(|(&attempt, places)| (places[0].node, attempt)).collect();
+    one_each.into_values().for_each(|attempt| fleet.end(attempt, Outcome::SUCCESS));
+    fleet.submit("queue=b gpu=1 cpu=3 array=1-59");
+    fleet.submit("queue=a gpu=2");
+    assert_eq!(fleet.grace(), [borrower]);
+}
 
 const TREES: [&str; 4] = [
     "a gpu=20; b gpu=20; c gpu=30",

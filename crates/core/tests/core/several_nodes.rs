@@ -138,3 +138,23 @@ fn a_refusal_names_a_node_that_has_the_wanted_model() {
         "{refusal:?}"
     );
 }
+
+#[test]
+fn its_reclaim_ends_although_its_shares_differ_from_card_to_card() {
+    let mut fleet = Fleet::of(vec![node(&[("A100", 40)]), node(&[("A100", 80)])], "a gpu=2");
+    fleet.submit("gpu=1 array=1-2");
+    let owed = fleet.submit("queue=a gpu-gib=20 nodes=2");
+    assert_eq!(fleet.grace().len(), 2);
+    assert_eq!(fleet.nodes_of(owed), [0, 1]);
+}
+
+#[test]
+fn nodes_that_a_limit_bars_do_not_count_as_free() {
+    let plain = node(&[("A100", 40); 2]);
+    let labelled = NodeSpec { label: Some("h100".into()), ..plain.clone() };
+    let nodes = vec![plain.clone(), plain, labelled.clone(), labelled];
+    let mut fleet = Fleet::of(nodes, "a h100:limit:gpu=1");
+    fleet.submit("gpu=2");
+    let wide = fleet.submit("queue=a gpu=2 nodes=2");
+    assert_eq!(fleet.why(wide), Wait::Nodes { wanted: 2, suitable: 2, free: 1 });
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Entry;
+use super::{Entry, Right};
 use crate::queues::{BranchId, Queues, Tally};
 use crate::{Amounts, NodeId};
 
@@ -34,15 +34,18 @@ impl Queues {
         self.exposed.all.iter().rev().copied()
     }
 
-    /// If some queue might reclaim an entry, whether only for a task that would be safe.
-    pub(crate) fn exposure(&self, entry: &Entry) -> Option<bool> {
+    /// The best ground on which any queue might reclaim an entry.
+    pub(crate) fn exposure(&self, entry: &Entry) -> Option<Right> {
         let (seat, own) = (entry.seat.filter(|_| !self.is_exempt(entry))?, self.queue(entry.lane));
         // What is charged to a parent is borrowed from its children, even by the parent's own jobs.
         let is_parent = !own.settings.takes_jobs || !own.children.is_empty();
-        if is_parent || own.books[entry.part].borrowing.with(&entry.load).next().is_some() {
-            return Some(false);
+        if is_parent || seat.queue != self.queue_id(entry.lane) {
+            Some(Right::Borrower)
+        } else if own.books[entry.part].borrowing.with(&entry.load).next().is_some() {
+            Some(Right::BySwap)
+        } else {
+            (!seat.is_safe).then_some(Right::LastResort)
         }
-        (!seat.is_safe).then_some(true)
     }
 
     /// Those of a kin that are charged to its own queue.

@@ -4,15 +4,24 @@ use super::{Book, Entry};
 use crate::queues::{BranchId, Queues, ROOT};
 use crate::{Amounts, Entitlement, Excess, Job, Request, Resource, Standing, Unsafe};
 
-/// On what ground a task may be reclaimed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// On what ground a task may be reclaimed, in the order of preference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Right {
     /// It is charged to an ancestor of the queue that is owed.
     Borrower,
-    /// It is unsafe, in a branch that has more than its share. Only for a task that would be safe.
-    LastResort,
     /// None, unless it swaps charges with an equal task that is a borrower.
     BySwap,
+    /// It is unsafe, in a branch that has more than its share. Only for a task that would be safe.
+    LastResort,
+}
+
+impl Right {
+    pub(crate) const ALL: [Self; 3] = [Self::Borrower, Self::BySwap, Self::LastResort];
+
+    /// The furthest that a claimant may go.
+    pub(crate) fn utmost(is_safe: bool) -> Self {
+        if is_safe { Self::LastResort } else { Self::BySwap }
+    }
 }
 
 impl Queues {
