@@ -33,7 +33,8 @@ pub(crate) struct Held {
 pub(crate) struct Passed {
     /// The serial of the first to pass.
     pub(crate) since: u64,
-    /// Where its room was last held. Those nodes are draining, so they are always looked at.
+    /// Where its room was last held, and where the last task to pass went. These are always looked at:
+    /// the first are draining, and the other may soon have only passers.
     pub(crate) nodes: SmallVec<[NodeId; 2]>,
     /// When that was, by [`Nodes::freed`]. Until more is freed, no other node will be better.
     pub(crate) planned: u64,

@@ -65,7 +65,7 @@ impl Scheduler {
                 self.launch(job, places, Some(Seat { queue, is_safe }), now)
             }
             Way::Borrow(places, holds) => {
-                self.note_holds(&holds);
+                self.note_holds(&holds, &places);
                 self.launch(job, places, None, now)
             }
             Way::Reclaim { choice, is_safe } => {

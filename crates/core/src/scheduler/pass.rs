@@ -54,7 +54,7 @@ impl Scheduler {
             debug_assert!(places.is_some(), "job {} has room, but no place", job.id);
             Some((job.id, places?, holds))
         })?;
-        self.note_holds(&holds);
+        self.note_holds(&holds, &places);
         self.launch(id, places, None, now)
     }
 

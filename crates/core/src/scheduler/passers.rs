@@ -12,7 +12,7 @@ use crate::backlog::Shape;
 use crate::hold::{Hold, Passed};
 use crate::nodes::{self, FEW, Node};
 use crate::queues::{Bounds, BranchId, Right};
-use crate::{Job, JobId, Resource, Time};
+use crate::{Job, JobId, Place, Resource, Time};
 
 /// How many pauses are looked at when nothing more can start.
 const REVIEWED: usize = 8;
@@ -47,12 +47,13 @@ impl Scheduler {
         }
     }
 
-    /// A task passes these.
-    pub(super) fn note_holds(&mut self, holds: &[Hold]) {
+    /// A task passes these, and starts in these places.
+    pub(super) fn note_holds(&mut self, holds: &[Hold], passer: &[Place]) {
         self.note_passing(holds.iter().map(|hold| hold.job));
         for Hold { job, places, .. } in holds {
             if let Some(passed) = self.passed.get_mut(job) {
                 passed.nodes = places.iter().map(|held| held.node).collect();
+                passed.nodes.extend(passer.first().map(|place| place.node));
                 passed.planned = self.nodes.freed();
             }
         }

@@ -66,11 +66,15 @@ fn a_stream_of_small_tasks_does_not_starve_it_on_a_large_cluster() {
     let mut fleet = Fleet::new(50, "");
     let mut stream: Vec<_> = (0..100).map(|_| fleet.submit("gpu=1")).collect();
     let wide = fleet.submit("gpu=2 nodes=4");
-    for turn in 0..100 {
+    // Tasks end in a scattered order, so no node is ever free by chance.
+    let has_started = (0..200).any(|turn| {
         stream.push(fleet.submit("gpu=1"));
-        fleet.succeed(stream[turn * 37 % 100]);
-    }
-    assert_eq!(fleet.nodes_of(wide).len(), 4);
+        let running = stream.iter().filter(|&&job| !fleet.nodes_of(job).is_empty());
+        let running: Vec<_> = running.copied().collect();
+        fleet.succeed(running[turn * 37 % running.len()]);
+        fleet.nodes_of(wide).len() == 4
+    });
+    assert!(has_started);
 }
 
 #[test]
