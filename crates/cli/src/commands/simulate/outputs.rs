@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,10 @@ pub(super) struct Outputs<'a> {
 struct Output<'a> {
     path: &'a Path,
     file: File,
+    /// The shell has opened it, and has emptied it if that was wanted.
+    is_stream: bool,
+    /// Where it was made. It goes again unless it is written.
+    made: Option<PathBuf>,
 }
 
 impl<'a> Outputs<'a> {
@@ -44,16 +49,40 @@ impl<'a> Output<'a> {
         if let Some(other) = taken.find(|other| own.is_some() && identity(other) == own) {
             return Err(SimulateError::Overwrite(path.to_owned(), other.clone()).into());
         }
-        Ok(Self { path, file: File::options().append(true).create(true).open(path).in_file(path)? })
+        if let Some(file) = own.and_then(standard_stream) {
+            return Ok(Self { path, file, is_stream: true, made: None });
+        }
+        let is_new = !path.exists();
+        let file = File::options().append(true).create(true).open(path).in_file(path)?;
+        let is_stream = path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd");
+        Ok(Self { path, file, is_stream, made: path.canonicalize().ok().filter(|_| is_new) })
     }
 
-    fn write(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        if identity(self.path).is_some() {
+    fn write(mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        if !self.is_stream && identity(self.path).is_some() {
             self.file.set_len(0).in_file(self.path)?;
         }
-        let mut out = BufWriter::new(self.file);
-        write(&mut out).and_then(|()| out.flush()).in_file(self.path)
+        let mut out = BufWriter::new(&self.file);
+        write(&mut out).and_then(|()| out.flush()).in_file(self.path)?;
+        self.made = None;
+        Ok(())
     }
+}
+
+impl Drop for Output<'_> {
+    fn drop(&mut self) {
+        if let Some(path) = &self.made {
+            fs::remove_file(path).ok();
+        }
+    }
+}
+
+/// The one that goes to this file. A copy shares its position, so neither writes over the other.
+fn standard_stream(identity: (u64, u64)) -> Option<File> {
+    let copies =
+        [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    let mut streams = copies.into_iter().flatten().map(File::from);
+    streams.find(|stream| stream.metadata().is_ok_and(|it| (it.dev(), it.ino()) == identity))
 }
 
 /// Of a regular file, by whatever link it is reached.
