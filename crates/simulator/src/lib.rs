@@ -13,6 +13,7 @@ pub mod plot;
 mod random;
 pub mod read;
 pub mod replay;
+mod slurm;
 mod trace;
 
 pub use cluster::{NodeKind, gpus_of};

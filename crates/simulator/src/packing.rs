@@ -6,13 +6,16 @@ mod offers;
 use std::collections::{BTreeMap, BTreeSet};
 
 use allot_core::{
-    Amount, Effect, Job, JobId, NodeSpec, Placement, Policy, Resource, Scheduler, Time,
+    Amount, Effect, Job, JobId, NodeSpec, Placement, Policy, Refusal, Request, Resource, Scheduler,
+    Time,
 };
 
 use self::offers::Offer;
 pub use self::offers::{Protocol, ResizeError};
 use crate::intake::Intake;
-use crate::{Obstacle, Placed, Progress, Random, Trace, Unrunnable, cluster, gpus_of, placed};
+use crate::{
+    Obstacle, Placed, Progress, Random, Trace, TraceJob, Unrunnable, cluster, gpus_of, placed,
+};
 
 const NOW: Time = Time(0);
 
@@ -80,7 +83,9 @@ pub fn pack(
 ) -> Result<Packing, ResizeError> {
     let mut random = Random::new(protocol.seed);
     let capacity = gpus_of(nodes);
-    let offers = offers::list(trace, capacity, protocol, &mut random)?;
+    let intake = Intake::new(nodes);
+    let offers =
+        offers::list(trace, capacity, || demands(nodes, trace, &intake), protocol, &mut random)?;
     // The scheduler gives a tie to the lowest id.
     let mut order = Vec::from_iter(0..nodes.len());
     if protocol.shuffle {
@@ -88,16 +93,14 @@ pub fn pack(
     }
     let policy = Policy { placement, ..Policy::default() };
     let in_order = order.iter().map(|&node| nodes[node].clone());
-    let (mut scheduler, intake) = (cluster::scheduler(in_order, policy, NOW), Intake::new(nodes));
+    let mut scheduler = cluster::scheduler(in_order, policy, NOW);
 
     let mut packing = Packing { capacity, offered: offers.len() as u64, ..Packing::default() };
     let mut unrunnable = BTreeMap::new();
     for (id, Offer { job, task, copy }) in (1..).map(JobId).zip(offers) {
-        let traced = &trace.jobs[job];
-        let asked = intake.load(&traced.request).of(&Resource::Gpu);
+        let (asked, verdict) = submit(&mut scheduler, &intake, id, &trace.jobs[job]);
         packing.arrived += asked;
-        let offered = Job::new(id, traced.request.clone(), (0..=0).into(), NOW);
-        if let Err(refusal) = intake.submit(&mut scheduler, offered, traced.may_split) {
+        if let Err(refusal) = verdict {
             let first = Unrunnable { job, tasks: 0, obstacle: Obstacle::Refused(refusal) };
             unrunnable.entry(job).or_insert(first).tasks += 1;
         } else {
@@ -124,6 +127,36 @@ pub fn pack(
     packing.unrunnable = unrunnable.into_values().collect();
     packing.slivers = slivers(&scheduler);
     Ok(packing)
+}
+
+/// One task of the job. Also gives the GPUs that it asks for, after any split.
+fn submit(
+    scheduler: &mut Scheduler,
+    intake: &Intake,
+    id: JobId,
+    traced: &TraceJob,
+) -> (Amount, Result<(), Refusal>) {
+    // Nothing is reclaimed here, and there is no guarantee for a protected task to stay within.
+    let request = Request { protected: false, ..traced.request.clone() };
+    let verdict =
+        intake.submit(scheduler, Job::new(id, request, (0..=0).into(), NOW), traced.may_split);
+    let request = scheduler.job(id).map_or(&traced.request, |job| &job.request);
+    (intake.load(request).of(&Resource::Gpu), verdict)
+}
+
+/// The GPUs that a task of each job will ask for.
+fn demands(nodes: &[NodeSpec], trace: &Trace, intake: &Intake) -> Vec<Amount> {
+    let mut scheduler = cluster::scheduler(nodes.iter().cloned(), Policy::default(), NOW);
+    let each = (1..).map(JobId).zip(&trace.jobs).map(|(id, traced)| {
+        if !traced.may_split {
+            return intake.load(&traced.request).of(&Resource::Gpu);
+        }
+        let (asked, _) = submit(&mut scheduler, intake, id, traced);
+        scheduler.cancel(id, None, NOW).ok();
+        while scheduler.poll_effect().is_some() {}
+        asked
+    });
+    each.collect()
 }
 
 fn slivers(scheduler: &Scheduler) -> Amount {

@@ -1,6 +1,7 @@
 //! Node lists and traces from files. A file's header says what it is.
 
 mod cell;
+mod clock;
 mod error;
 mod itp;
 mod openb;
@@ -8,7 +9,7 @@ mod own;
 mod sacct;
 mod table;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use allot_core::{NodeSpec, User};
 
 use self::cell::Cell;
+use self::clock::Clock;
 pub use self::error::{Problem, ReadError};
 pub use self::sacct::SACCT_COMMAND;
 use self::table::{Header, Table};
@@ -104,6 +106,8 @@ pub struct NodeList {
     pub nodes: Vec<NodeSpec>,
     /// The columns that its format does not have.
     pub unread: Vec<String>,
+    /// Each model that was made into one word, and how the file has it.
+    pub spellings: BTreeMap<String, String>,
 }
 
 pub fn nodes(source: &Source) -> Result<NodeList> {
@@ -169,6 +173,7 @@ impl Nodes {
 struct Jobs {
     trace: Trace,
     tasks: u64,
+    clock: Clock,
     users: HashMap<(String, Option<String>), Arc<User>>,
 }
 

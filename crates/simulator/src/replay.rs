@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use allot_core::{
-    Amounts, AttemptId, Effect, Grant, Job, JobId, NodeId, NodeSpec, Policy, Refusal, Scheduler,
-    Time,
+    Amounts, AttemptId, Effect, Grant, Job, JobId, NodeId, NodeSpec, Policy, QueueRefusal, Refusal,
+    Scheduler, Time,
 };
 
 use self::accounts::{AccountId, Accounts};
@@ -132,11 +132,19 @@ impl<'a> Run<'a> {
         let traced = &self.trace.jobs[job];
         let tasks = (0..=traced.tasks.count() - 1).into();
         let mut job = Job::new(id, traced.request.clone(), tasks, self.now);
-        job.queue = routing::queue(&self.scheduler, traced, &mut self.replay.rerouted)?;
+        let routed = routing::queue(&self.scheduler, traced, &mut self.replay.rerouted);
+        if let Err(Refusal::Queue(refusal)) = &routed
+            && let QueueRefusal::NoAccess { queue, .. } = &**refusal
+        {
+            self.accounts.note_refusal(queue, &self.scheduler);
+        }
+        let queue = routed?;
+        job.queue = queue.clone();
         job.user = traced.user.as_ref().map(|user| Arc::clone(&user.name)).unwrap_or_default();
         (job.priority, job.at_most) = (traced.priority, traced.at_most);
         job.restarts = traced.restarts;
-        self.intake.submit(&mut self.scheduler, job, traced.may_split)
+        let verdict = self.intake.submit(&mut self.scheduler, job, traced.may_split);
+        verdict.inspect_err(|_| self.accounts.note_refusal(&queue, &self.scheduler))
     }
 
     fn schedule(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ pub struct Trace {
     pub is_timeless: bool,
     /// What the source holds and `jobs` does not, and how often.
     pub omissions: BTreeMap<Omission, u64>,
+    /// For each file of `sacct`, the positions of its jobs.
+    pub from_sacct: Vec<Range<usize>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +31,10 @@ pub enum Omission {
     Unfinished,
     /// Jobs are replayed without this resource.
     Resource(String),
+    /// No node has this type of GPU, so jobs are replayed without asking for it.
+    GpuType(String),
+    /// No node has any memory, so jobs are replayed without theirs.
+    Memory,
     /// The format has no column of this name.
     Column(String),
 }
@@ -59,7 +66,7 @@ pub struct TraceJob {
 pub enum Tasks {
     /// Their indices start at 0.
     Equal(NonZeroU32, Duration),
-    /// With the index of each. It is not empty.
+    /// With the index of each, in order. It is not empty.
     Each(Vec<(u32, Duration)>),
 }
 
@@ -98,12 +105,19 @@ impl TraceJob {
         }
     }
 
-    /// The job's id, and in an array also the index of the task at this position.
+    /// The job's id, and in an array also the index of the task at this position. A second try
+    /// ends in `~2`.
     pub fn task_name(&self, position: u32) -> String {
         match &self.tasks {
             tasks if tasks.count() == 1 => self.id.clone(),
             Tasks::Equal(..) => format!("{}.{position}", self.id),
-            Tasks::Each(each) => format!("{}.{}", self.id, each[position as usize].0),
+            Tasks::Each(each) => {
+                let (mut name, index) = (self.id.clone(), each[position as usize].0);
+                name.extend((each[0].0 != each[each.len() - 1].0).then(|| format!(".{index}")));
+                let earlier = position as usize - each.partition_point(|task| task.0 < index);
+                name.extend((earlier > 0).then(|| format!("~{}", earlier + 1)));
+                name
+            }
         }
     }
 }

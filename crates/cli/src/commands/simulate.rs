@@ -43,11 +43,17 @@ pub(crate) enum SimulateError {
 
 pub(super) fn simulate(configs: &[PathBuf], args: &Simulate) -> Result<()> {
     let mut inputs = Vec::from_iter(args.trace.iter().chain(&args.node_list).cloned());
-    let variants = variants::configurations(configs, args.history.is_some(), &mut inputs)?;
-    let (NodeList { nodes, unread }, trace) = read(args, &mut inputs)?;
+    let uses_installation = args.history.is_some() || args.node_list.is_none();
+    let variants = variants::configurations(configs, uses_installation, &mut inputs)?;
+    let (NodeList { nodes, unread, spellings }, mut trace) = read(args, &mut inputs)?;
+    trace.adapt_to(&nodes);
     let mut notes = Report::notes_on_input(&trace, &unread, args.packing);
     if trace.jobs.is_empty() {
         return Err(SimulateError::NoTasks(notes.iter().map(|it| printable(it)).collect()).into());
+    }
+    notes.extend(idle_flags(args, &trace));
+    if !configs.is_empty() {
+        notes.extend(variants::notes_on_nodes(&variants));
     }
     let variants = variants::with_placements(variants, &args.placement, &trace);
     let seeds: Vec<_> = args.seed.as_ref().map_or(vec![SEED], |seeds| seeds.iter().collect());
@@ -65,10 +71,19 @@ pub(super) fn simulate(configs: &[PathBuf], args: &Simulate) -> Result<()> {
     };
     drop(meter);
     notes.extend(results.notes());
-    let report = Report { nodes: &nodes, trace: &trace, notes, results };
+    let report = Report { nodes: &nodes, spellings, trace: &trace, notes, results };
     outputs.write(&report)?;
     report.notes.iter().for_each(|text| note(printable(text)));
     if args.format.json { json::print(&report.json()) } else { report.print() }
+}
+
+/// A note for each flag that this trace gives nothing to do.
+fn idle_flags(args: &Simulate, trace: &Trace) -> impl Iterator<Item = String> {
+    let checkpoint = (args.checkpoint.is_some() && trace.is_timeless)
+        .then_some("--checkpoint is ignored, since the trace has no times");
+    let queue_from = (args.queue_from.is_some() && trace.from_sacct.is_empty())
+        .then_some("--queue-from is ignored, since the trace is not from sacct");
+    checkpoint.into_iter().chain(queue_from).map(str::to_owned)
 }
 
 /// Adds to `inputs` what it reads beside the files that are named.
@@ -77,7 +92,7 @@ fn read(args: &Simulate, inputs: &mut Vec<PathBuf>) -> Result<(NodeList, Trace)>
     let listed = args.node_list.as_ref().map(|path| read::nodes(&Source::open(path)?));
     let nodes = match listed.transpose().map_err(refused)? {
         Some(list) => list,
-        None => NodeList { nodes: Installation::locate()?.nodes()?, unread: Vec::new() },
+        None => NodeList { nodes: Installation::locate()?.nodes()?, ..NodeList::default() },
     };
     let trace = match args.history {
         Some(age) => {

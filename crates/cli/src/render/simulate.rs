@@ -25,6 +25,8 @@ const NAMED: usize = 8;
 
 pub(crate) struct Report<'a> {
     pub(crate) nodes: &'a [NodeSpec],
+    /// How the node list writes the models that the nodes have as one word.
+    pub(crate) spellings: BTreeMap<String, String>,
     pub(crate) trace: &'a Trace,
     pub(crate) notes: Vec<String>,
     pub(crate) results: Results,
@@ -77,6 +79,15 @@ impl Report<'_> {
                 format!("left out: {} that had not finished", plural(count, "task"))
             }
             Omission::Resource(name) => format!("left out: the {name} of {}", plural(count, "job")),
+            Omission::GpuType(name) => {
+                format!(
+                    "left out: the GPU type {name} of {}, since no node has it",
+                    plural(count, "job")
+                )
+            }
+            Omission::Memory => {
+                format!("left out: the memory of {}, since no node has any", plural(count, "job"))
+            }
             Omission::Column(name) => column(name),
         });
         let timeless = (trace.is_timeless && !is_packing)
@@ -132,6 +143,15 @@ impl Report<'_> {
         text
     }
 
+    fn respelt(&self, message: &str) -> String {
+        let is_mark = |c: char| !c.is_alphanumeric();
+        let pieces = message.split_inclusive(is_mark).flat_map(|piece| {
+            let (word, mark) = piece.split_at(piece.trim_end_matches(is_mark).len());
+            [self.spellings.get(word).map_or(word, String::as_str), mark]
+        });
+        pieces.collect()
+    }
+
     /// The commonest reason first.
     fn never(&self, unrunnable: &[Unrunnable]) -> Vec<Never> {
         let mut by_reason = BTreeMap::new();
@@ -144,7 +164,7 @@ impl Report<'_> {
             by_reason.entry(message).or_insert((0, *job)).0 += tasks;
         }
         let all = by_reason.into_iter().map(|(message, (tasks, job))| Never {
-            message,
+            message: self.respelt(&message),
             tasks,
             example: self.trace.jobs[job].id.clone(),
         });

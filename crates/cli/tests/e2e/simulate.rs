@@ -207,3 +207,74 @@ fn replays_its_own_history_with_or_without_a_server() {
     lab.ok("shutdown");
     assert_eq!(lab.json(line), report);
 }
+
+#[test]
+fn a_servers_nodes_come_with_its_configuration() {
+    let lab = lab();
+    lab.write(
+        "mine.toml",
+        "[node]\ncpus = 2\n[[queue]]\nname = \"default\"\nlimit = { cpu = 1 }\n",
+    );
+    lab.write("own.csv", "name,duration,cpus,tasks\na,60,1,2\n");
+    lab.submit("--config mine.toml", "true");
+    let report = lab.json("simulate --trace own.csv");
+    assert_has(report["runs"][0]["config"].as_str().unwrap(), "mine.toml");
+    assert_eq!((&report["runs"][0]["wait"]["max"], &report["notes"]), (&json!(60.0), &json!([])));
+}
+
+#[test]
+fn an_output_may_be_a_stream_that_goes_to_a_file() {
+    let lab = lab();
+    let line = format!("{OPENB} --packing");
+    let report = lab.ok(&format!("{line} --placements rows"));
+    let (rows, run) = (lab.read("rows"), format!("\"$ALLOT\" {line} --placements"));
+    lab.shell(&format!(
+        "echo old | tee log errors third; {run} /dev/stdout >> log; {run} /dev/stdout > new; \
+         {run} /dev/stderr 2>> errors; {run} /dev/fd/3 3>> third"
+    ));
+    assert_eq!(lab.read("log"), format!("old\n{rows}{report}"));
+    assert_eq!(lab.read("new"), format!("{rows}{report}"));
+    for name in ["errors", "third"] {
+        assert_eq!(lab.read(name), format!("old\n{rows}"));
+    }
+}
+
+#[test]
+fn a_failed_run_leaves_its_outputs_as_they_were() {
+    let lab = lab();
+    lab.write("p.csv", "name,cpus\na,1\n");
+    lab.write("old", "kept");
+    let line = format!("{OPENB} --packing --resize 130% --html new --placements old");
+    assert_has(&refused(&lab, &line), "cannot be resized");
+    assert_eq!((lab.work.join("new").exists(), &*lab.read("old")), (false, "kept"));
+}
+
+#[test]
+fn notes_what_it_ignores() {
+    let lab = lab();
+    lab.write("big.toml", "[node]\ncpus = 512\n");
+    let report = lab.json(&format!("{OPENB} --checkpoint 1h --queue-from qos --config big.toml"));
+    let expected = json!([
+        "the trace has no times, so it is packed as with --packing",
+        "--checkpoint is ignored, since the trace has no times",
+        "--queue-from is ignored, since the trace is not from sacct",
+        "[node] in big.toml is ignored: the nodes are those of --node-list, or else this installation's",
+    ]);
+    assert_eq!(report["notes"], expected);
+
+    lab.write("n.csv", "name,cpus,gpus\nn,8,1\n");
+    lab.write("p.csv", "JobID|Submit|Elapsed|ReqTRES\n1|1700000000|05:00|gres/gpu:big=1,mem=1G\n");
+    let report = lab.json(&format!("{OPENB} --checkpoint 1h --queue-from account"));
+    let expected = json!([
+        "left out: the GPU type big of 1 job, since no node has it",
+        "left out: the memory of 1 job, since no node has any",
+    ]);
+    assert_eq!((&report["notes"], &report["runs"][0]["tasks"]["finished"]), (&expected, &json!(1)));
+}
+
+#[test]
+fn shows_a_model_as_the_node_list_has_it() {
+    let lab = lab();
+    lab.write("n.csv", NODES.replace("T4", "A100-80GB").replace("V100M32", "A100-80GB"));
+    assert_has(&lab.ok(OPENB), "has only A100-80GB");
+}

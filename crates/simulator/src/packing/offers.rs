@@ -1,8 +1,7 @@
 //! The order in which tasks are offered: the trace's own, or shuffled and resized as in the paper.
 
-use allot_core::{Amount, Resource};
+use allot_core::Amount;
 
-use crate::trace::total;
 use crate::{MOST_TASKS, Random, Trace};
 
 /// By default the trace is taken as it is.
@@ -39,9 +38,11 @@ pub(super) struct Offer {
     pub(super) copy: u32,
 }
 
+/// `demands` gives the GPUs of one task of each job.
 pub(super) fn list(
     trace: &Trace,
     capacity: Amount,
+    demands: impl FnOnce() -> Vec<Amount>,
     protocol: Protocol,
     random: &mut Random,
 ) -> Result<Vec<Offer>, ResizeError> {
@@ -55,7 +56,8 @@ pub(super) fn list(
     }
     let Some(percent) = protocol.resize else { return Ok(offers) };
 
-    let gpus = |offer: Offer| total(&trace.jobs[offer.job].request, &Resource::Gpu).units().into();
+    let demands = demands();
+    let gpus = |offer: Offer| demands[offer.job].units().into();
     let demand: u128 = offers.iter().copied().map(gpus).sum();
     let target = u128::from(capacity.units()) * u128::from(percent) / 100;
     match (demand, target) {

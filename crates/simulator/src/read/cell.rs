@@ -34,6 +34,19 @@ impl<'a> Cell<'a> {
         self.text
     }
 
+    pub(super) fn has_column(self) -> bool {
+        self.column.is_present()
+    }
+
+    /// Its file and line.
+    pub(super) fn place(self) -> String {
+        format!("{}:{}", self.row.header.path.display(), self.row.line)
+    }
+
+    pub(super) fn is_date(self) -> bool {
+        self.text.get(4..5) == Some("-")
+    }
+
     pub(super) fn part(self, text: &'a str) -> Self {
         Self { text: text.trim(), ..self }
     }
@@ -140,7 +153,7 @@ impl<'a> Cell<'a> {
     /// same everywhere.
     pub(super) fn moment(self) -> Result<Time> {
         let expected = || self.expected("seconds, or a time such as 90m or 2025-03-01T09:30:00");
-        if self.text.get(4..5) != Some("-") {
+        if !self.is_date() {
             self.number()?;
             return self.duration().map(|since| Time(0) + since).map_err(|_| expected());
         }

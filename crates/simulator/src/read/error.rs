@@ -62,6 +62,12 @@ pub enum Problem {
     NoRows,
     #[error("the row has {found} fields, and the header only {expected}")]
     TooManyFields { found: usize, expected: usize },
+    #[error("the row is cut short")]
+    ShortRow,
+    #[error("this row counts time from 0, and {0} has a date; a trace needs one clock")]
+    NoDate(String),
+    #[error("this row has a date, and {0} counts time from 0; a trace needs one clock")]
+    Date(String),
     #[error("a quotation mark in this row is never closed")]
     OpenQuote,
     #[error("expected {0}")]

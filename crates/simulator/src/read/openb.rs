@@ -29,6 +29,9 @@ pub(super) fn nodes(table: &Table<'_>, nodes: &mut Nodes) -> Result<()> {
             gpu_model: row.get(model).given().map(word),
             ..NodeKind::default()
         };
+        if let Some(word) = kind.gpu_model.as_ref().filter(|&word| word != row.get(model).text()) {
+            nodes.list.spellings.insert(word.clone(), row.get(model).text().to_owned());
+        }
         nodes.add(&kind, row.get(name).name()?, row.get(name))
     })
 }
@@ -57,9 +60,10 @@ pub(super) fn pods(table: &Table<'_>, jobs: &mut Jobs) -> Result<()> {
         }
         let (mut submitted, mut length) = (Time(0), Duration::ZERO);
         if is_timed {
-            submitted = row.get(created).moment()?;
+            submitted = jobs.clock.read(row.get(created))?;
+            jobs.clock.read(row.get(deleted))?;
             // A pod that was never placed is taken to want all the time for which it existed.
-            length = match row.get(scheduled).if_given(Cell::moment)? {
+            length = match row.get(scheduled).if_given(|cell| jobs.clock.read(cell))? {
                 Some(started) => row.get(deleted).since(started, "scheduled_time")?,
                 None => row.get(deleted).since(submitted, "creation_time")?,
             };

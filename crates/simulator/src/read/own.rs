@@ -10,8 +10,8 @@ use super::table::{Column, Row};
 use super::{Cell, Header, Jobs, MOST_GPUS_OF_A_NODE, MOST_NODES, Nodes, Problem, Result, Table};
 use crate::{MOST_TASKS, NodeKind, Omission, Tasks, TraceJob};
 
-pub(super) const NODE_MARKS: &[&str] = &["cpus", "gpus", "count"];
-pub(super) const TASK_MARKS: &[&str] = &["submitted", "duration", "gpus", "cpus"];
+pub(super) const NODE_MARKS: &[&str] = &["name", "cpus", "gpus", "count"];
+pub(super) const TASK_MARKS: &[&str] = &["name", "submitted", "duration", "gpus", "cpus"];
 
 /// Hands out columns, and remembers which, since a misspelt one should not go unnoticed.
 struct Columns<'a> {
@@ -155,7 +155,8 @@ pub(super) fn tasks(table: &Table<'_>, jobs: &mut Jobs) -> Result<()> {
             protected: flag(row.get(no_reclaim))?,
             ..supplies.request(row)?
         };
-        let submitted = submitted.is_present().then(|| row.get(submitted).moment()).transpose()?;
+        let submitted =
+            length.is_present().then(|| jobs.clock.read(row.get(submitted))).transpose()?;
         let length = length.is_present().then(|| row.get(length).duration()).transpose()?;
         let count_of_tasks = row.get(tasks).if_given(|cell| count(cell, MOST_TASKS))?;
         let priority = row.get(priority).if_given(|cell| {

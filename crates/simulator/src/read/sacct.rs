@@ -7,6 +7,7 @@ use std::time::Duration;
 use allot_core::{Request, Time};
 
 use self::tres::Tres;
+use super::clock::{Clock, EARLIEST_UNIX_TIME};
 use super::table::{Column, Row};
 use super::{Cell, Header, Jobs, Problem, QueueFrom, Result, Table};
 use crate::{Omission, TraceJob};
@@ -26,9 +27,6 @@ pub(super) const MARKS: &[&str] = &[
     "Partition",
     "ExitCode",
 ];
-
-/// In 2001, before Slurm. A smaller number is something else, such as a spreadsheet's count of days.
-const EARLIEST: Time = Time(1_000_000_000_000);
 
 struct Columns {
     id: Column,
@@ -78,12 +76,15 @@ impl Columns {
     }
 
     /// Until a job is eligible it waits for other jobs or for its user, and not for room.
-    fn arrival(&self, row: Row<'_>) -> Result<Time> {
+    fn arrival(&self, row: Row<'_>, clock: &mut Clock) -> Result<Time> {
         let eligible = known(row.get(self.eligible));
         let otherwise = if self.submit.is_present() { self.submit } else { self.eligible };
         let cell = eligible.unwrap_or(row.get(otherwise));
-        let arrival = Some(cell.moment()?).filter(|&time| time >= EARLIEST);
-        arrival.ok_or_else(|| cell.expected("a time such as 2025-03-01T09:30:00"))
+        // A smaller number is something else, such as a spreadsheet's count of days.
+        if cell.moment()? < EARLIEST_UNIX_TIME {
+            return Err(cell.expected("a time such as 2025-03-01T09:30:00"));
+        }
+        clock.read(cell)
     }
 
     /// `None` if it never started. One that still runs counts as far as it has come.
@@ -125,7 +126,11 @@ impl QueueFrom {
 
 pub(super) fn jobs(table: &Table<'_>, queue_from: QueueFrom, jobs: &mut Jobs) -> Result<()> {
     let columns = Columns::find(table.header(), queue_from)?;
+    let (first, open_line, mut had_nodes) = (jobs.trace.jobs.len(), table.open_line(), false);
     table.each_row(|row| {
+        if row.is_short {
+            return Err(row.refuse(Problem::ShortRow));
+        }
         let id = row.get(columns.id);
         // A step runs inside its job's allocation.
         if id.text().contains('.') {
@@ -139,6 +144,13 @@ pub(super) fn jobs(table: &Table<'_>, queue_from: QueueFrom, jobs: &mut Jobs) ->
         if let Some(cut) = whole.find(|&c| table.is_fixed() && row.get(c).text().ends_with('+')) {
             return Err(row.get(cut).refuse(Problem::Truncated));
         }
+        // A cut within the last field leaves no field missing. A list ends with its nodes.
+        let last = row.fields.iter().next_back().unwrap_or_default();
+        let has_nodes = last.contains("node=");
+        if std::mem::replace(&mut had_nodes, has_nodes) && !has_nodes && open_line == Some(row.line)
+        {
+            return Err(row.refuse(Problem::ShortRow));
+        }
         let Tres { request, unread } = columns.tres.read(row)?;
         unread.into_iter().for_each(|name| jobs.trace.omit(Omission::Resource(name), 1));
         let request = Request { time: columns.limit(row)?, ..request };
@@ -147,10 +159,12 @@ pub(super) fn jobs(table: &Table<'_>, queue_from: QueueFrom, jobs: &mut Jobs) ->
             user: jobs.user(row.get(columns.user), row.get(columns.group)),
             queue: row.get(columns.queue).given().map(|cell| cell.text().into()),
             may_split: true,
-            ..TraceJob::new(id.name()?, request, columns.arrival(row)?, length)
+            ..TraceJob::new(id.name()?, request, columns.arrival(row, &mut jobs.clock)?, length)
         };
         jobs.add(job, id)
-    })
+    })?;
+    jobs.trace.from_sacct.push(first..jobs.trace.jobs.len());
+    Ok(())
 }
 
 fn known(cell: Cell<'_>) -> Option<Cell<'_>> {

@@ -50,6 +50,8 @@ pub(super) struct Row<'a> {
     pub(super) header: &'a Header<'a>,
     pub(super) line: u64,
     pub(super) fields: &'a StringRecord,
+    /// It stops before the header does.
+    pub(super) is_short: bool,
 }
 
 /// So `GPU model` is `gpu_model`, and `jobid` is `JobID`.
@@ -59,12 +61,14 @@ fn key(name: &str) -> String {
 
 impl<'a> Table<'a> {
     /// Takes the first line with the marks of a format for the header, and the format with the most.
+    /// A line that begins with `#` is a comment, unless no other is a header.
     pub(super) fn find<F: Copy>(
         source: &'a Source,
         formats: &[(F, &[&str])],
         otherwise: Problem,
     ) -> Result<(F, Self)> {
         let (path, mut rest) = (source.path.as_path(), source.text.as_str());
+        let (mut commented, mut follows_comment) = (None, false);
         for line in 1..=LINES_SEARCHED as u64 {
             let text;
             (text, rest) = rest.split_once('\n').unwrap_or((rest, ""));
@@ -80,11 +84,23 @@ impl<'a> Table<'a> {
                 let (marks, format) = marked.max_by_key(|&(marks, _)| marks)?;
                 (marks > 0).then_some((marks, format, Self { header, layout, body: rest }))
             });
-            if let Some((_, format, table)) = readings.max_by_key(|&(marks, ..)| marks) {
-                return Ok((format, table));
+            let is_comment = text.trim_start_matches([' ', '"']).starts_with('#');
+            match readings.max_by_key(|&(marks, ..)| marks) {
+                found if is_comment => {
+                    commented = commented.into_iter().chain(found).max_by_key(|&(marks, ..)| marks);
+                }
+                // Further below a header, one mark may be a mere value.
+                Some((marks, format, table))
+                    if commented.is_none() || follows_comment || marks > 1 =>
+                {
+                    return Ok((format, table));
+                }
+                _ => {}
             }
+            follows_comment = is_comment || (follows_comment && text.trim().is_empty());
         }
-        Err(ReadError::Line { path: path.to_owned(), line: 1, problem: otherwise })
+        let found = commented.map(|(_, format, table)| (format, table));
+        found.ok_or_else(|| ReadError::Line { path: path.to_owned(), line: 1, problem: otherwise })
     }
 
     pub(super) fn header(&self) -> &Header<'a> {
@@ -95,11 +111,16 @@ impl<'a> Table<'a> {
         matches!(self.layout, Layout::Fixed(_))
     }
 
+    /// The last line, if no line break ends it.
+    pub(super) fn open_line(&self) -> Option<u64> {
+        (!self.body.ends_with('\n')).then(|| self.header.line + self.body.lines().count() as u64)
+    }
+
     /// Skips empty rows, and the header where files were joined.
     pub(super) fn each_row(&self, mut read: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
         let header = &self.header;
-        let mut offer = |line, fields: &StringRecord| {
-            let row = Row { header, line, fields };
+        let mut offer = |row: Row<'_>| {
+            let fields = row.fields;
             let (found, expected) = (fields.len(), header.names.len());
             if fields.iter().all(|field| field.bytes().all(|byte| byte == b'-'))
                 || *fields == header.names
@@ -113,8 +134,11 @@ impl<'a> Table<'a> {
         };
         let &Layout::Delimited { delimiter, has_quotes } = &self.layout else {
             let mut lines = (header.line + 1..).zip(self.body.lines());
+            let open_line = self.open_line();
             return lines.try_for_each(|(line, text)| {
-                self.layout.split(text).map_or(Ok(()), |fields| offer(line, &fields))
+                let Some(fields) = self.layout.split(text) else { return Ok(()) };
+                let is_short = self.layout.is_short(text, open_line == Some(line));
+                offer(Row { header, line, fields: &fields, is_short })
             });
         };
 
@@ -126,7 +150,8 @@ impl<'a> Table<'a> {
             let end = reader.position().byte() as usize;
             let raw = &self.body.as_bytes()[std::mem::replace(&mut start, end)..end];
             let blank = raw.iter().take_while(|&&byte| byte == b'\n').count() as u64;
-            let row = Row { header, line: line + blank, fields: &fields };
+            let is_short = fields.len() < header.names.len();
+            let row = Row { header, line: line + blank, fields: &fields, is_short };
             // It would swallow the rows that follow.
             if has_quotes && count(raw, b'"') % 2 == 1 && raw.trim_ascii().contains(&b'\n') {
                 return Err(row.refuse(Problem::OpenQuote));
@@ -135,9 +160,9 @@ impl<'a> Table<'a> {
             if fields.get(0).is_some_and(|first| first.eq_ignore_ascii_case("total")) && is_last() {
                 return Err(row.refuse(Problem::Totals));
             } else if !has_quotes && fields.len() > header.names.len() {
-                offer(row.line, &row.rejoined()?)?;
+                offer(Row { fields: &row.rejoined()?, ..row })?;
             } else {
-                offer(row.line, &fields)?;
+                offer(row)?;
             }
             line += count(raw, b'\n');
         }
@@ -171,6 +196,15 @@ impl Layout {
             has_quotes: delimiter != b'|' || header.contains('"'),
         });
         delimited.into_iter().chain(fixed)
+    }
+
+    /// Of a line in columns. An editor may have trimmed the blanks of its last ones.
+    fn is_short(&self, line: &str, is_open: bool) -> bool {
+        let Self::Fixed(columns) = self else { return false };
+        let is_trimmed = !is_open
+            && !line.ends_with(' ')
+            && columns.iter().any(|column| column.end == line.len());
+        !is_trimmed && columns.last().is_some_and(|last| line.len() < last.end)
     }
 
     fn split(&self, line: &str) -> Option<StringRecord> {

@@ -89,6 +89,16 @@ impl Accounts {
         id
     }
 
+    /// The queue is then listed, even if none of its jobs runs.
+    pub(super) fn note_refusal(&mut self, queue: &QueuePath, scheduler: &Scheduler) {
+        let id = self.find(queue);
+        self.update(id, |account| {
+            if !std::mem::replace(&mut account.had_jobs, true) && !account.is_made {
+                account.look_up_guarantee(scheduler);
+            }
+        });
+    }
+
     pub(super) fn close(&mut self, id: AccountId) {
         self.is_redivided |= self.accounts[id.0].is_guarantee_for_one_job();
         self.update(id, |account| account.jobs -= 1);

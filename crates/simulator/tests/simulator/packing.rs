@@ -89,3 +89,41 @@ fn a_spread_is_that_of_a_sample() {
     assert_eq!(spread, Some(Spread { mean: 3.0, deviation: 2.0, least: 1.0, most: 5.0 }));
     assert_eq!((Spread::of([7.0]).unwrap().deviation, Spread::of([])), (0.0, None));
 }
+
+fn run_own(tasks: &str, protocol: Protocol) -> Packing {
+    let nodes = nodes("name,count,cpus,gpus\nn,5,64,8");
+    pack(&nodes, &trace(tasks), Placement::default(), protocol, &mut |_, _| {}).unwrap()
+}
+
+#[test]
+fn places_a_task_that_may_not_be_reclaimed() {
+    let packing = run_own("name,gpus,no_reclaim\na,2,true", Protocol::default());
+    assert_eq!((packing.placed, packing.allocated), (1, amount("2")));
+}
+
+#[test]
+fn a_split_task_asks_for_what_it_would_hold() {
+    let packing = run_own("name,gpus,tasks\na,9,3", Protocol::default());
+    assert_eq!([packing.arrived, packing.allocated, packing.unmet], ["30", "20", "10"].map(amount));
+    let resized = run_own("name,gpus\na,9", Protocol { resize: Some(250), ..Protocol::default() });
+    assert_eq!((resized.offered, resized.arrived), (10, amount("100")));
+}
+
+#[test]
+fn a_prefix_is_placed_like_the_start_of_the_whole_list() {
+    let sizes = ["0.3", "4", "0.55", "1", "8", "0.25", "2"];
+    let rows: Vec<_> = (0..40).map(|n| format!("t{n},{},{}\n", sizes[n % 7], 1 + n % 9)).collect();
+    let nodes = nodes("name,count,cpus,gpus\nn,5,64,8");
+    for placement in [Placement::Pack, Placement::BestFit, Placement::Spread] {
+        let first = |count: usize| {
+            let trace = trace(&format!("name,gpus,cpus\n{}", rows[..count].concat()));
+            pack(&nodes, &trace, placement.clone(), Protocol::default(), &mut |_, _| {}).unwrap()
+        };
+        let whole = first(rows.len());
+        assert!(whole.dropped > 0 && whole.placed > 10);
+        for count in 1..rows.len() {
+            let start = whole.placements.iter().filter(|placed| placed.job < count).cloned();
+            assert_eq!(first(count).placements, start.collect::<Vec<_>>());
+        }
+    }
+}

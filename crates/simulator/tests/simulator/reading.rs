@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use allot_core::{Amount, Request, Resource, Time};
-use allot_simulator::Omission;
 use allot_simulator::read::{self, Format, Options, Source};
+use allot_simulator::{Omission, Tasks};
 
 use crate::lab::*;
 
@@ -99,7 +99,7 @@ fn reads_our_own_tasks() {
         "name;submitted;duration;queue;user;group;cpus;memory;gpus;gpu_model;nodes;tasks;at_most;\
          time;priority;no_reclaim;resource:ansys-hpc;colour\n\
          a;1970-01-02T00:00:00;1h30m;vision;ann;staff;0,5;2G;2;A100|H100;3;10;4;2d;-5;yes;2;red\n\
-         b;90m;45.5;;;;;;;;;;;unlimited\n",
+         b;1970-01-01T01:30:00;45.5;;;;;;;;;;;unlimited\n",
     );
     let [a, b] = &trace.jobs[..] else { panic!("{trace:?}") };
     assert_eq!((a.submitted, a.tasks.length(9).as_secs()), (Time(86_400_000), 5400));
@@ -150,4 +150,56 @@ fn a_format_can_be_named() {
     assert_eq!(id(None).unwrap(), "x");
     assert_eq!(id(Some(Format::Csv)).unwrap(), "a");
     assert!(id(Some(Format::Openb)).unwrap_err().contains("no header of the format openb"));
+}
+
+#[test]
+fn a_name_is_enough() {
+    assert_eq!(trace("name,tasks,gpu_memory\na,3,1GiB").tasks(), 3);
+    assert_eq!(asks(&trace("name,gpu,cpu\na,2,1").jobs[0], Resource::Gpu), Some(amount("2")));
+    assert_eq!(trace("name\na\nb").tasks(), 2);
+    assert_eq!(nodes("name,cpu,gpu\ngpu,8,2"), nodes("name,cpus,gpus\ngpu,8,2"));
+}
+
+#[test]
+fn a_comment_is_a_header_only_if_there_is_no_other() {
+    let plain = "name,gpus\na,1\nduration,2\n";
+    for start in
+        ["# gpus, cpus, duration\n", "# name,gpus\n\n", "# gpus, cpus\nMarch\n", "# ", "# March\n#"]
+    {
+        assert_eq!(trace(&format!("{start}{plain}")).jobs, trace(plain).jobs, "{start}");
+    }
+}
+
+#[test]
+fn dates_and_times_from_zero_do_not_mix() {
+    let dated = "name,submitted,duration\na,2025-03-01T00:00:00,5\n";
+    let error = trace_error(&format!("{dated}b,60,5"));
+    let expected =
+        "in.csv:3:2: column submitted is \"60\": this row counts time from 0, and in.csv:2";
+    assert!(error.starts_with(expected), "{error}");
+    let unix = trace(&format!("{dated}b,1740787260,5"));
+    assert_eq!(unix.jobs[1].submitted.since(unix.jobs[0].submitted).as_secs(), 60);
+
+    let sacct = "JobID|Submit|Elapsed|AllocTRES\n1|2025-03-01T00:00:00|05:00|cpu=1\n";
+    for first in [PODS, "name,duration\na,5", "job_id,submission_time,duration,num_gpu\nx,5,6,1"] {
+        for second in [dated, sacct] {
+            let files = [Source { path: "first".into(), text: first.into() }, source(second)];
+            let error = read::trace(&files, Options::default()).unwrap_err().to_string();
+            assert!(
+                error.starts_with("in.csv:2:2:") && error.contains("and first:2 counts"),
+                "{error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn each_try_of_a_task_has_its_own_name() {
+    let names = |indices: &[u32]| {
+        let mut job = trace("name\n7").jobs.remove(0);
+        job.tasks = Tasks::Each(indices.iter().map(|&index| (index, Duration::ZERO)).collect());
+        (0..job.tasks.count()).map(|position| job.task_name(position)).collect::<Vec<_>>()
+    };
+    assert_eq!(names(&[0, 0]), ["7", "7~2"]);
+    assert_eq!(names(&[3, 4, 4, 4]), ["7.3", "7.4", "7.4~2", "7.4~3"]);
 }

@@ -164,3 +164,10 @@ fn a_percentile_is_one_of_the_waits() {
     assert_eq!([0, 50, 99, 100].map(|it| waits.percentile(it).as_secs()), [1, 100, 198, 200]);
     assert_eq!((waits.mean.as_millis(), Waits::of([])), (100_500, None));
 }
+
+#[test]
+fn lists_a_queue_whose_jobs_were_all_refused() {
+    let run = run("fits,0,1h,1,a\nhuge,0,1h,99,b", &teams());
+    let guarantee = Some((Resource::Gpu, Amount::whole(2)));
+    assert_eq!(queue(&run, "b"), &Figures { guarantee, ..Figures::default() });
+}

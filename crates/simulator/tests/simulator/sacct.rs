@@ -90,3 +90,43 @@ fn gives_the_command_when_a_column_is_missing() {
         "{error}"
     );
 }
+
+#[test]
+fn refuses_a_row_that_is_cut_off() {
+    let whole =
+        "JobID|Submit|Start|Elapsed|AllocTRES\n1|1700000000|1700000000|05:00|cpu=1,node=1\n";
+    for rest in
+        ["2|1700000000\n", "2|1700000000|1700000000|05:00\n", "2|1700000000|1700000000|05:00|cpu=1"]
+    {
+        assert_eq!(trace_error(&format!("{whole}{rest}")), "in.csv:3: the row is cut short");
+    }
+    assert_eq!(trace(whole.trim_end()).tasks(), 1);
+
+    let columns = "JobID     Submit Elapsed  AllocTRES\n----- ---------- ------- ----------\n\
+                   1     1700000000   00:00\n2     1700000000   05:00 gres/gpu=2\n";
+    assert_eq!(trace(columns).tasks(), 1);
+    for end in ["", "  \n", " gres\n"] {
+        let error = trace_error(&columns.replace(" gres/gpu=2\n", end));
+        assert_eq!(error, "in.csv:4: the row is cut short");
+    }
+}
+
+#[test]
+fn does_without_what_no_node_has() {
+    let sacct = "JobID|Submit|Elapsed|ReqTRES\n1|1700000000|05:00|gres/gpu:a100_80gb=1,mem=1G\n\
+                 2|1700000000|05:00|gres/gpu:a100=1,mem=1G\n";
+    let files = [source(sacct), source("name,gpu_model,memory\nown,H100,1G")];
+    let adapted = |list| {
+        let mut trace = read::trace(&files, Options::default()).unwrap();
+        trace.adapt_to(&nodes(list));
+        trace
+    };
+    let trace = adapted("name,cpus,gpus,gpu_model,label\nn,8,1,NVIDIA A100-SXM4-80GB,fast");
+    let models = trace.jobs.iter().map(|job| job.request.demands[&Resource::Gpu].models.concat());
+    assert_eq!(models.collect::<Vec<_>>(), ["", "a100", "H100"]);
+    let memory = trace.jobs.iter().map(|job| asks(job, Resource::Memory).unwrap().bytes());
+    assert_eq!(memory.collect::<Vec<_>>(), [0, 0, 1 << 30]);
+    let omitted = [(Omission::GpuType("a100_80gb".into()), 1), (Omission::Memory, 2)];
+    assert_eq!(trace.omissions, omitted.into());
+    assert_eq!(adapted("name,cpus,memory,gpus,gpu_model\nn,8,1G,1,A100 80GB").omissions, [].into());
+}

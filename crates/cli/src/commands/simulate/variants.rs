@@ -20,7 +20,7 @@ pub(super) struct Variant {
 /// Each with the name of its file, which it also adds to `inputs`.
 pub(super) fn configurations(
     given: &[PathBuf],
-    is_for_history: bool,
+    uses_installation: bool,
     inputs: &mut Vec<PathBuf>,
 ) -> Result<Vec<(Option<String>, Config)>> {
     let read = |path: &Path| ConfigFile::with_yarn(Some(ConfigFile::read(path)?), None);
@@ -30,7 +30,7 @@ pub(super) fn configurations(
     }
     if files.is_empty() {
         let own = match ConfigFile::named(None) {
-            _ if is_for_history => Installation::locate()?.configuration()?,
+            _ if uses_installation => Installation::locate()?.configuration()?,
             named => {
                 named.or_else(ConfigFile::usual).map(|path| read(&path)).transpose()?.flatten()
             }
@@ -43,6 +43,24 @@ pub(super) fn configurations(
         (path.map(|path| path.display().to_string()), config)
     });
     Ok(named.collect())
+}
+
+/// One for each file that says what its machine has.
+pub(super) fn notes_on_nodes(configurations: &[(Option<String>, Config)]) -> Vec<String> {
+    let notes = configurations.iter().filter_map(|(file, Config { node, .. })| {
+        let is_described = node.label.is_some()
+            || node.cpus.is_some()
+            || node.memory.is_some()
+            || node.resources != Config::default().node.resources
+            || node.resources_file.is_some()
+            || !node.plugins.is_empty();
+        let file = file.as_ref().filter(|_| is_described)?;
+        Some(format!(
+            "[node] in {file} is ignored: the nodes are those of --node-list, or else this \
+             installation's"
+        ))
+    });
+    notes.collect()
 }
 
 pub(super) fn with_placements(
