@@ -30,7 +30,7 @@ pub(crate) struct Backlog {
 impl Backlog {
     /// Also makes `request` point to the shape's copy.
     pub(crate) fn insert(&mut self, rank: Rank, request: &mut Arc<Request>, is_begun: bool) {
-        let entry = self.shapes.entry(Floor { request: Arc::clone(request), is_begun });
+        let entry = self.shapes.entry(Floor::of_job(Arc::clone(request), is_begun));
         let shape = entry.key().clone();
         let line = entry.or_default();
         let head = line.first().copied();
@@ -43,7 +43,7 @@ impl Backlog {
     }
 
     pub(crate) fn remove(&mut self, rank: Rank, request: Arc<Request>, is_begun: bool) {
-        let Entry::Occupied(mut entry) = self.shapes.entry(Floor { request, is_begun }) else {
+        let Entry::Occupied(mut entry) = self.shapes.entry(Floor::of_job(request, is_begun)) else {
             return;
         };
         let line = entry.get_mut();
@@ -59,7 +59,7 @@ impl Backlog {
     }
 
     pub(crate) fn contains(&self, rank: Rank, request: &Arc<Request>, is_begun: bool) -> bool {
-        let shape = Floor { request: Arc::clone(request), is_begun };
+        let shape = Floor::of_job(Arc::clone(request), is_begun);
         self.shapes.get(&shape).is_some_and(|line| line.contains(&rank))
     }
 

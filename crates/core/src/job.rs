@@ -287,7 +287,7 @@ impl Job {
     }
 
     pub(crate) fn shape(&self) -> Shape<'_> {
-        Shape { request: &self.request, is_begun: self.is_begun() }
+        Shape { request: &self.request, is_begun: self.is_begun(), is_paused: false }
     }
 
     pub(crate) fn attempt(&self, index: u32, before: Tries) -> AttemptId {

@@ -8,6 +8,7 @@ mod bounds;
 mod ledger;
 mod order;
 mod past;
+mod pause;
 mod report;
 mod routing;
 mod settings;
@@ -26,6 +27,7 @@ pub(crate) use self::ledger::{Entry, Kin, Owner, Right, Seat};
 use self::order::{Listing, Owing, Turn};
 pub use self::past::PastUse;
 use self::past::{Fading, Past};
+pub(crate) use self::pause::Pause;
 pub use self::report::{PartUse, QueueUse, UserUse};
 use self::settings::Settings;
 use self::tree::Undivided;
@@ -65,6 +67,7 @@ pub(crate) struct Queues {
     /// The queues whose guarantee may have room for a task that waits in or below them.
     /// The second has those that may be safe.
     owing: [Line<Owing>; 2],
+    pauses: BTreeMap<BranchId, Pause>,
     /// Those with a guarantee that have been refreshed.
     settled: Vec<BranchId>,
     /// The serials of the tasks whose charge may have changed.
@@ -153,6 +156,7 @@ impl Queues {
             exposed: Exposed::default(),
             stale: BinaryHeap::new(),
             owing: Default::default(),
+            pauses: BTreeMap::new(),
             settled: Vec::new(),
             recharged: Vec::new(),
             pasts: HashMap::default(),

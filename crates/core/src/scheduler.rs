@@ -12,14 +12,13 @@ mod reclaim;
 mod victims;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
 pub use self::explain::{Holder, NodeUse, StockUse};
-use self::passers::Pause;
 use self::prospects::Prospects;
 use crate::hold::Passed;
 use crate::nodes::Nodes;
@@ -86,9 +85,7 @@ pub struct Scheduler {
     reclaims: BTreeSet<u64>,
     /// Those before this serial have found no room since any was last freed.
     untried_reclaims: u64,
-    /// By queue.
-    pauses: BTreeMap<BranchId, Pause>,
-    /// The last of those that was looked at in its turn.
+    /// The last paused queue that was looked at in its turn.
     reviewed: Option<BranchId>,
     /// The queues that owe a task, but have found no room for it since the last event.
     resting: Vec<BranchId>,

@@ -14,12 +14,15 @@ pub(crate) struct Shape<'a> {
     pub(crate) request: &'a Request,
     /// Its job runs already, so a limit on running jobs does not hold it back.
     pub(crate) is_begun: bool,
+    /// It is known to be in a queue whose guarantee is held for another job.
+    pub(crate) is_paused: bool,
 }
 
 impl Shape<'_> {
     /// Whether it may start wherever the other may.
     pub(crate) fn is_smaller_kind_of(self, other: Shape<'_>) -> bool {
-        self.is_begun == other.is_begun && self.request.is_smaller_kind_of(other.request)
+        (self.is_begun, self.is_paused) == (other.is_begun, other.is_paused)
+            && self.request.is_smaller_kind_of(other.request)
     }
 }
 
@@ -28,11 +31,16 @@ impl Shape<'_> {
 pub(crate) struct Floor {
     pub(crate) request: Arc<Request>,
     pub(crate) is_begun: bool,
+    pub(crate) is_paused: bool,
 }
 
 impl Floor {
+    pub(super) fn of_job(request: Arc<Request>, is_begun: bool) -> Self {
+        Self { request, is_begun, is_paused: false }
+    }
+
     pub(crate) fn shape(&self) -> Shape<'_> {
-        Shape { request: &self.request, is_begun: self.is_begun }
+        Shape { request: &self.request, is_begun: self.is_begun, is_paused: self.is_paused }
     }
 }
 
@@ -47,19 +55,19 @@ struct Class {
 }
 
 impl Class {
-    fn of(Shape { request, is_begun }: Shape<'_>) -> Self {
+    fn of(Shape { request, is_begun, is_paused }: Shape<'_>) -> Self {
         let demands = &request.demands;
         let magnitude = |resource| {
             demands.get(&resource).map_or(0, |d| d.amount.magnitude().map_or(1, |m| m as u8 + 2))
         };
         let traits = u64::from_be_bytes([
             0,
-            0,
             magnitude(Resource::Gpu),
             magnitude(Resource::Cpu),
             demands.contains_key(&Resource::Memory).into(),
             (!request.nodes.is_one()).into(),
             request.protected.into(),
+            is_paused.into(),
             is_begun.into(),
         ]);
         let others = demands.keys().rev().take_while(|r| matches!(r, Resource::Other(_)));
@@ -69,7 +77,8 @@ impl Class {
     }
 
     fn shape<'a>(&self, request: &'a Request) -> Shape<'a> {
-        Shape { request, is_begun: self.traits & 1 == 1 }
+        let [.., is_paused, is_begun] = self.traits.to_be_bytes().map(|byte| byte == 1);
+        Shape { request, is_begun, is_paused }
     }
 }
 
@@ -124,7 +133,8 @@ impl<K: Copy + Ord + Hash> Line<K> {
             let shape = class.shape(request);
             if !floors.iter().any(|floor| floor.shape().is_smaller_kind_of(shape)) && passes(shape)
             {
-                floors.push(Floor { request: Arc::clone(request), is_begun: shape.is_begun });
+                let Shape { is_begun, is_paused, .. } = shape;
+                floors.push(Floor { request: Arc::clone(request), is_begun, is_paused });
             }
         }
         floors

@@ -161,10 +161,6 @@ impl<'a> Bounds<'a> {
         Self { headroom: Cow::Owned(both), ..*self }
     }
 
-    pub(crate) fn within(&self) -> Option<BranchId> {
-        self.within
-    }
-
     /// Whether it keeps no task from anything.
     pub(crate) fn is_open(&self) -> bool {
         let has_every_label =
@@ -180,7 +176,7 @@ impl<'a> Bounds<'a> {
 
     /// The most that the task may hold in a zone, if it may run there.
     pub(crate) fn ceiling(&self, zone: &Zone, shape: Shape<'_>) -> Option<Amounts> {
-        let Shape { request, is_begun } = shape;
+        let Shape { request, is_begun, .. } = shape;
         let may_use = self.queue.is_none_or(|queue| queue.settings.may_use(&zone.label));
         if !may_use || (self.headroom.has_enough_jobs && !is_begun) {
             return None;

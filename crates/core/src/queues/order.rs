@@ -244,7 +244,14 @@ impl Queues {
         let is_listed =
             |shape: Shape<'_>| queue.settings.state != QueueState::Stopped && bounds.lets_in(shape);
         let (key, floors) = match &branch.kind {
-            Kind::Queue(queue) => (self.key(id), queue.line.floors(is_listed)),
+            Kind::Queue(queue) => {
+                let mut floors = queue.line.floors(is_listed);
+                // So that a search passes over all paused queues at once. Parents are few.
+                for floor in floors.iter_mut().filter(|_| queue.children.is_empty()) {
+                    floor.is_paused = self.is_paused_in(id, &floor.request);
+                }
+                (self.key(id), floors)
+            }
             Kind::Lane { backlog, .. } => {
                 let key = match queue.settings.order {
                     Order::Fair => Key::Share(branch.past.with_present()),

@@ -135,6 +135,7 @@ impl Queues {
                 above.made_children = above.made_children.saturating_sub(1);
                 self.undivided.remove(&Undivided::Below(id));
                 self.undivided.extend(self.affected_by(parent, &queue.spec));
+                self.pauses.remove(&id);
                 self.by_path.remove(&queue.path);
                 self.retired.remove(&queue.path);
                 self.pasts.insert((queue.path, None), past);

@@ -150,7 +150,6 @@ impl Scheduler {
         self.nodes = Nodes::new(specs, |label| self.queues.part_of(label));
         self.packer.refit(&self.policy.placement, &self.nodes);
         self.prospects = Prospects::new(&self.nodes).into();
-        self.pauses.clear();
         self.resting.clear();
 
         let mut jobs: Vec<_> = self.jobs.drain().map(|(_, job)| job).collect();

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Scheduler;
-use super::passers::Pause;
 use crate::hold::Hold;
 use crate::nodes::{Counter, Node, Tenant};
 use crate::placement::Room;
@@ -128,7 +127,7 @@ impl Scheduler {
 
     fn why_no_room(&self, job: &Job, now: Time) -> Option<Wait> {
         let bounds = self.queues.bounds_of(job, None);
-        if let Some(&Pause { queue, job, .. }) = self.pause_on_job(job) {
+        if let Some((queue, job)) = self.pause_on(job) {
             return Some(Wait::GuaranteeHeld { queue: self.queues.path(queue).clone(), job });
         }
         if self.can_start(job.shape(), &bounds, &[], now) {

@@ -99,7 +99,7 @@ impl<'a> Debt<'a> {
     fn first_way(&mut self) -> Option<(JobId, Way)> {
         let (scheduler, queue, mut after) = (self.scheduler, self.queue, None);
         // The search leaves out all that is paused, and with it the job that a pause is for.
-        let mut entitled = scheduler.paused_for(queue);
+        let mut entitled = scheduler.queues.paused_for(queue).filter_map(|id| scheduler.job(id));
         if let Some(found) = entitled.find_map(|job| Some((job.id, self.way(job)?))) {
             return Some(found);
         }
@@ -109,7 +109,7 @@ impl<'a> Debt<'a> {
         let mut failed: Vec<Shape<'_>> = Vec::new();
         loop {
             let is_worth_a_look = |shape: Shape<'_>, bounds: &Bounds<'_>| {
-                if scheduler.pause_on(shape, bounds, Some(queue)).is_some() {
+                if scheduler.is_paused(shape, bounds, Some(queue)) {
                     return false;
                 }
                 let has_failed = |other: &Shape<'_>| other.is_smaller_kind_of(shape);

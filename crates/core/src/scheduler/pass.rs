@@ -20,13 +20,16 @@ impl Scheduler {
         self.wake();
         loop {
             self.tidy(now);
-            self.renew_pauses(now);
+            if self.renew_pauses(now) {
+                continue;
+            }
             let step = self.complete_reclaim(now).or_else(|| self.serve_owed(now));
             if step.or_else(|| self.start_in_line(&mut tries_exempt, now)).is_some() {
                 has_moved = true;
                 continue;
             }
-            let has_doubts = has_moved && !(self.resting.is_empty() && self.pauses.is_empty());
+            let has_doubts =
+                has_moved && !(self.resting.is_empty() && self.queues.pauses().is_empty());
             if !self.review_pauses(now) && !has_doubts {
                 return;
             }
@@ -62,8 +65,7 @@ impl Scheduler {
     fn next_to_start(&self, now: Time) -> Option<(&Job, Vec<Hold>)> {
         let find = |after, holds: &[Hold]| {
             self.job(self.queues.find(after, &|shape, bounds| {
-                self.pause_on(shape, bounds, None).is_none()
-                    && self.can_start(shape, bounds, holds, now)
+                !self.is_paused(shape, bounds, None) && self.can_start(shape, bounds, holds, now)
             })?)
         };
         let mut holds = Vec::new();

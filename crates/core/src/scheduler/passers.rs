@@ -11,21 +11,11 @@ use super::victims::{Kept, Victims};
 use crate::backlog::Shape;
 use crate::hold::{Hold, Passed};
 use crate::nodes::{self, FEW, Node};
-use crate::queues::{Bounds, BranchId, Right};
-use crate::{Job, JobId, Place, Resource, Time};
+use crate::queues::{Bounds, BranchId, Pause, Right};
+use crate::{Job, JobId, Place, Time};
 
 /// How many pauses are looked at when nothing more can start.
 const REVIEWED: usize = 8;
-
-/// A guarantee that is held for a job.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Pause {
-    pub(super) queue: BranchId,
-    pub(super) job: JobId,
-    part: usize,
-    /// Tasks that ask for none of these are not in its way.
-    short: Vec<Resource>,
-}
 
 impl Scheduler {
     pub(super) fn note_passing(&mut self, passed: impl IntoIterator<Item = JobId>) {
@@ -66,66 +56,45 @@ impl Scheduler {
         })
     }
 
-    /// Looks again at the queues in which something has happened.
-    pub(super) fn renew_pauses(&mut self, now: Time) {
+    /// Looks again at the queues in which something has happened. Returns whether a pause has changed.
+    pub(super) fn renew_pauses(&mut self, now: Time) -> bool {
+        let mut has_changed = false;
         while let Some(queue) = self.queues.next_settled() {
-            self.renew_pause(queue, now);
+            has_changed |= self.renew_pause(queue, now);
         }
+        has_changed
     }
 
-    /// Other queues' tasks may have taken a job's place, so the pauses are looked at in turn. Returns
-    /// whether one has ended or changed.
+    /// Likewise for some of the paused ones in turn, since others' tasks may have taken a job's place.
     pub(super) fn review_pauses(&mut self, now: Time) -> bool {
-        let queues = self.pauses.keys().copied();
-        let next = self.pauses.range((self.reviewed.map_or(Unbounded, Excluded), Unbounded));
-        let due = next.map(|(&queue, _)| queue).chain(queues).take(self.pauses.len().min(REVIEWED));
-        let due: Vec<_> = due.collect();
+        let pauses = self.queues.pauses();
+        let next = pauses.range((self.reviewed.map_or(Unbounded, Excluded), Unbounded));
+        let due = next.chain(pauses).take(pauses.len().min(REVIEWED));
+        let due: Vec<_> = due.map(|(&queue, _)| queue).collect();
         self.reviewed = due.last().copied();
         due.into_iter().filter(|&queue| self.renew_pause(queue, now)).count() > 0
     }
 
     fn renew_pause(&mut self, queue: BranchId, now: Time) -> bool {
         let pause = self.queues.has_passed_jobs(queue).then(|| self.pause(queue, now)).flatten();
-        let old = self.pauses.remove(&queue);
-        let has_changed = old.is_some() && old != pause;
-        if has_changed && self.queues.is_queue(queue) {
-            let path: Vec<_> = self.queues.upwards(queue).collect();
-            path.into_iter().for_each(|queue| self.queues.set_resting(queue, false));
-        }
-        self.pauses.extend(pause.map(|pause| (queue, pause)));
-        has_changed
+        self.queues.set_pause(queue, pause)
     }
 
-    /// The pause that keeps a task from starting. `owed_by` is the queue that owes it, if one does.
-    pub(super) fn pause_on(
+    /// `owed_by` is the queue that owes the task, if one does.
+    pub(super) fn is_paused(
         &self,
         shape: Shape<'_>,
         bounds: &Bounds<'_>,
         owed_by: Option<BranchId>,
-    ) -> Option<&Pause> {
-        let own = bounds.within().filter(|_| !self.pauses.is_empty())?;
-        let mut pauses = self.queues.upwards(own).filter_map(|queue| self.pauses.get(&queue));
-        pauses.find(|&&Pause { queue, part, ref short, .. }| {
-            owed_by.is_none_or(|owed_by| self.queues.is_within(queue, owed_by))
-                && self.queues.serves(part, &shape.request.label)
-                && short.iter().any(|resource| shape.request.demands.contains_key(resource))
-        })
+    ) -> bool {
+        shape.is_paused || self.queues.pausing(shape.request, bounds, owed_by).is_some()
     }
 
-    /// The jobs that the pauses of a queue and of those below it are for.
-    pub(super) fn paused_for(&self, queue: BranchId) -> impl Iterator<Item = &Job> {
-        let pauses = match self.queues.has_children(queue) {
-            true => self.pauses.range(..),
-            false => self.pauses.range(queue..=queue),
-        };
-        let below = pauses.filter(move |&(&paused, _)| self.queues.is_within(paused, queue));
-        below.filter_map(|(_, pause)| self.job(pause.job))
-    }
-
-    /// Likewise for one job, unless it is exempt.
-    pub(super) fn pause_on_job(&self, job: &Job) -> Option<&Pause> {
-        let pause = self.pause_on(job.shape(), &self.queues.bounds_of(job, None), None)?;
-        self.find_exempt(|exempt| exempt.id == job.id, |_, _| Some(())).is_none().then_some(pause)
+    /// The queue whose pause keeps a job from starting, and the job that it is for.
+    pub(super) fn pause_on(&self, job: &Job) -> Option<(BranchId, JobId)> {
+        let queue = self.queues.pausing(&job.request, &self.queues.bounds_of(job, None), None)?;
+        let is_exempt = self.find_exempt(|exempt| exempt.id == job.id, |_, _| Some(())).is_some();
+        (!is_exempt).then(|| (queue, self.queues.pauses()[&queue].job))
     }
 
     /// Goes through the jobs that have holds ahead of one that a pause is for, since else each would wait
@@ -136,8 +105,8 @@ impl Scheduler {
         is_of_interest: impl Fn(&Job) -> bool,
         visit: impl Fn(&Job, &[Hold]) -> Option<T>,
     ) -> Option<T> {
-        (!self.pauses.is_empty()).then_some(())?;
-        let entitled = self.pauses.values().filter_map(|pause| self.job(pause.job));
+        (!self.queues.pauses().is_empty()).then_some(())?;
+        let entitled = self.queues.pauses().values().filter_map(|pause| self.job(pause.job));
         // Any job's holds are the first few of a later job's, so one plan serves every pause.
         let (mut holds, mut holders) = (Vec::new(), Vec::new());
         while let Some(holder) = self.next_holder(&holds)
@@ -191,10 +160,10 @@ impl Scheduler {
             .chain(self.nodes.promising(request, &scope, 1))
             .chain(passers.map(|&id| &self.nodes[id]))
             .chain(outlook.likely(Some(utmost), request, &scope));
-        let likely = nodes::distinct(likely).take(request.nodes.count() + 2 * FEW);
+        let likely = nodes::distinct(likely)
+            .take(request.nodes.count() + if self.nodes.are_few() { FEW } else { FEW / 2 });
         let has_place = nodes::suffice(request, likely.filter(fits));
         has_place.then(|| Pause {
-            queue,
             job: job.id,
             part,
             short: queues.lacking(queue, part, &job.least()),

@@ -43,7 +43,10 @@ pub(crate) fn scale(options: &Options) -> Result<()> {
     for (name, load) in
         [("arrivals", Load::Arrivals), ("backlog", Load::Backlog), ("saturated", Load::Saturated)]
     {
-        let small = Scenario { reclaims: load == Load::Saturated, ..scenario(options, load) };
+        let reclaims = load == Load::Saturated;
+        // Its decisions take several times as long.
+        let round = if reclaims { options.round / 10 } else { options.round };
+        let small = Scenario { reclaims, round, ..scenario(options, load) };
         let large = Scenario { nodes: 10 * small.nodes, ..small };
         let workloads = [
             write(options, small, &format!("{name}-small"))?,
