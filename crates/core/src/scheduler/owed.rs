@@ -143,10 +143,13 @@ impl<'a> Debt<'a> {
         let queues = &self.scheduler.queues;
         let mut ceiling = queues.room(self.queue, zone.part, shape.request, safely)?;
         ceiling.tighten(&bounds.ceiling(zone, shape)?);
-        ceiling.tighten(&queues.own_left(self.queue, zone.part, self.ahead.is_some()));
+        ceiling.tighten(&queues.own_left(self.queue, zone.part, false));
+        ceiling.admits(shape.request).then_some(())?;
         // All else that may stand in its way can change while the queue does not.
-        let ceiling = Some(ceiling).filter(|most| most.admits(shape.request))?;
         self.has_looked_out.set(true);
+        if self.ahead.is_some() {
+            ceiling.tighten(&queues.own_left(self.queue, zone.part, true));
+        }
         self.may_begin(shape).then_some(ceiling)
     }
 

@@ -109,7 +109,7 @@ fn check(fleet: &Fleet) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: ProptestConfig::default().cases / 16,
+        cases: ProptestConfig::default().cases.isqrt(),
         rng_seed: RngSeed::Fixed(7466),
         failure_persistence: None,
         ..Default::default()

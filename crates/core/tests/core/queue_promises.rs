@@ -315,6 +315,26 @@ fn check_starts(before: &Model, after: &Model) {
     }
 }
 
+#[test]
+fn a_limit_is_not_held_from_an_owed_task_once_others_have_taken_the_place_of_the_job_ahead() {
+    let tree = "a; a.x gpu=2; a.y gpu=2; a.y.p cpu=3 h100:gpu=1; a.y.q gpu=1 cpu=2; \
+        b all=50% h100:limit:gpu=1; b.x h100:gpu=1; b.y h100:gpu=2; c gpu=1; u; u.* gpu=1 cpu=2";
+    let mut run = Run::new(tree, Some(Some("h100")));
+    let jobs = "a.x cpu=5 array=1-8; u.ann gpu=0.5 cpu=0.5 array=1-3; -; a.y.q gpu=3; c cpu=5; \
+        b.x gpu=1; a.x cpu=2; a.x gpu=0.25 cpu=0.5; c gpu=1 cpu=0.5; b.y gpu=0.5 cpu=0.5 array=1-3; -";
+    for words in jobs.split("; ") {
+        match words {
+            "-" => run.judge(|lab| lab.succeed(JobId(2))),
+            _ => run.apply(Step::Submit(format!("queue={words}"))),
+        }
+    }
+    run.judge(|lab| lab.cancel(JobId(1), None));
+    while !run.lab.leaving().is_empty() {
+        run.apply(Step::Grace);
+    }
+    assert_eq!(run.lab.indices(JobId(9)), [1, 2, 3]);
+}
+
 proptest! {
     // PROPTEST_CASES runs more of the same sequence.
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7466), failure_persistence: None, ..Default::default() })]

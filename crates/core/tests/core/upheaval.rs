@@ -143,7 +143,7 @@ fn check(fleet: &mut Fleet) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: ProptestConfig::default().cases / 8,
+        cases: 2 * ProptestConfig::default().cases.isqrt(),
         rng_seed: RngSeed::Fixed(7466),
         failure_persistence: None,
         ..Default::default()
