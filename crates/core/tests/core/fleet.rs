@@ -4,9 +4,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use allot_core::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::lab::{STOPPED, job, node};
 use crate::policy::policy;
+
+/// A case on many nodes is slow, so their number grows with the root of `PROPTEST_CASES`.
+pub(crate) fn runner(times: u32) -> TestRunner {
+    let usual = Config::default();
+    let (cases, rng_seed) = (times * usual.cases.isqrt(), RngSeed::Fixed(7466));
+    TestRunner::new(Config { cases, rng_seed, failure_persistence: None, ..usual })
+}
 
 pub(crate) struct Fleet {
     pub(crate) scheduler: Scheduler,

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use allot_core::*;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, runner};
 use crate::lab::node;
 use crate::queue_model::{Model, Task};
 
@@ -107,19 +106,11 @@ fn check(fleet: &Fleet) {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: ProptestConfig::default().cases.isqrt(),
-        rng_seed: RngSeed::Fixed(7466),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
-    #[test]
-    fn no_task_waits_for_room_that_it_could_have(
-        tree in select(&TREES[..]),
-        steps in prop::collection::vec((words(), prop::collection::vec(any::<Index>(), 0..4)), 1..25),
-    ) {
+#[test]
+fn no_task_waits_for_room_that_it_could_have() {
+    let step = (words(), prop::collection::vec(any::<Index>(), 0..4));
+    let cases = (select(&TREES[..]), prop::collection::vec(step, 1..25));
+    let result = runner(1).run(&cases, |(tree, steps)| {
         let sizes = (0..40).map(|id| node(&[("A100", 40); 2][..if id % 8 == 7 { 1 } else { 2 }]));
         let mut fleet = Fleet::of(sizes.collect(), tree);
         let leaves = if tree.starts_with('p') { ["p.a", "p.b", "c"] } else { ["a", "b", "c"] };
@@ -142,5 +133,7 @@ proptest! {
             fleet.end(attempt, Outcome::SUCCESS);
         }
         prop_assert!(fleet.scheduler.job_count() == 0, "a job waits on idle nodes");
-    }
+        Ok(())
+    });
+    result.unwrap();
 }

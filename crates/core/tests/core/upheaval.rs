@@ -5,9 +5,8 @@ use std::time::Duration;
 use allot_core::*;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, runner};
 use crate::lab::{STOPPED, node};
 use crate::policy::policy;
 
@@ -141,21 +140,11 @@ fn check(fleet: &mut Fleet) {
     assert_eq!(fleet.scheduler.poll_effect(), None, "something was left undone");
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 2 * ProptestConfig::default().cases.isqrt(),
-        rng_seed: RngSeed::Fixed(7466),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
-    #[test]
-    fn every_wait_has_a_true_reason_and_every_run_is_the_same(
-        nodes in prop::collection::vec(spec(), 45),
-        count in select(&[3, 8, 36, 45][..]),
-        tree in tree(),
-        steps in prop::collection::vec(step(), 1..120),
-    ) {
+#[test]
+fn every_wait_has_a_true_reason_and_every_run_is_the_same() {
+    let (nodes, steps) = (prop::collection::vec(spec(), 45), prop::collection::vec(step(), 1..120));
+    let cases = (nodes, select(&[3, 8, 36, 45][..]), tree(), steps);
+    let result = runner(2).run(&cases, |(nodes, count, tree, steps)| {
         // Only one is asked anything, which must make no difference.
         let [mut asked, mut twin] = [(); 2].map(|()| Fleet::of(nodes[..count].to_vec(), &tree));
         for step in steps {
@@ -165,5 +154,7 @@ proptest! {
             }
             prop_assert_eq!(&asked.running, &twin.running);
         }
-    }
+        Ok(())
+    });
+    result.unwrap();
 }
