@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use allot_core::{AttemptId, Outcome, StopCause, Time};
+use allot_core::{AttemptId, JobId, Outcome, StopCause, Time};
 use allot_protocol::Protection;
 use allot_protocol::agent::{End, FromAgent, Launch, Start, ToAgent};
 use allot_protocol::keeper::ToKeeper;
@@ -24,6 +24,7 @@ pub struct Setup {
     pub protection: Protection,
     pub boot: String,
     pub logs: PathBuf,
+    pub last_logged: Option<JobId>,
     pub grace: Duration,
 }
 
@@ -189,6 +190,7 @@ impl<H: Host> Agent<H> {
                 boot: self.setup.boot.clone(),
                 running,
                 ended,
+                last_logged: self.setup.last_logged,
             });
         }
     }

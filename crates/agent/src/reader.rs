@@ -72,6 +72,13 @@ pub fn logged_tasks(logs: &Path, job: JobId) -> IndexSet {
     logs.flatten().filter_map(index).collect()
 }
 
+/// The latest job that has a log in allot's own folder.
+pub fn last_logged_job(logs: &Path) -> Option<JobId> {
+    let id = |log: DirEntry| log.path().file_stem()?.to_str()?.parse::<u32>().ok();
+    let logs = fs::read_dir(logs).into_iter().flatten();
+    logs.flatten().filter_map(id).max().map(|id| JobId(id.into()))
+}
+
 /// Only a plain file of the owner's, with no other name: anything else may have been put in the
 /// log's place.
 fn open(path: &Path) -> Result<OwnedFd, Errno> {

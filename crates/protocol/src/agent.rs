@@ -32,6 +32,8 @@ pub enum FromAgent {
         boot: String,
         running: Vec<Start>,
         ended: Vec<End>,
+        /// The latest job that has a log there.
+        last_logged: Option<JobId>,
     },
     Ended(End),
     /// Replaces the last one.

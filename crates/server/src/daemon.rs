@@ -127,8 +127,9 @@ impl Daemon {
         let (logs, registry) = (home.logs(), poll.registry().try_clone()?);
         let (host, keepers) =
             LocalHost::open(home, &inventory, &isolation, claim_folder, registry)?;
-        let setup =
-            Setup { inventory, protection: isolation.protection, boot, logs, grace: config.grace };
+        let last_logged = allot_agent::reader::last_logged_job(&logs);
+        let (protection, grace) = (isolation.protection, config.grace);
+        let setup = Setup { inventory, protection, boot, logs, last_logged, grace };
         let foreground = mode == Mode::Foreground;
         let record = Record {
             config: file.as_ref().and_then(|file| Some(file.own_path()?.to_owned().into())),

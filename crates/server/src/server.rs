@@ -251,7 +251,9 @@ impl<S: Store> Server<S> {
 
     pub fn handle_agent(&mut self, message: FromAgent, now: Time) -> Result<()> {
         match message {
-            FromAgent::Joined { node, protection, boot, running, ended } => {
+            FromAgent::Joined { node, protection, boot, running, ended, last_logged } => {
+                // Or after a store has been deleted, a new job would show an old one's output.
+                self.last_id = self.last_id.max(last_logged.map_or(0, |job| job.0));
                 self.protection = protection;
                 self.recover(node, &boot, running, ended, now)
             }

@@ -43,6 +43,7 @@ impl Rig {
             boot: boot.into(),
             running,
             ended,
+            last_logged: None,
         });
         rig
     }

@@ -290,8 +290,7 @@ impl Output {
             let log = self.open_with(OFlags::NOFOLLOW)?;
             return is_users(rustix::fs::fstat(borrow(log))?).then_some(log).ok_or(Errno::PERM);
         }
-        // Only a new file is given away. One that is here is from a job that had this id in a store
-        // since deleted, and that job's owner may still have a way to it.
+        // Only a new file is given away. Whoever owns one that is here may still have a way to it.
         rustix::fs::unlink(&*self.path).ok();
         let log = self.open_with(OFlags::CREATE | OFlags::EXCL)?;
         rustix::fs::fchown(borrow(log), Some(user.uid), Some(user.gid)).map(|()| log)

@@ -145,6 +145,17 @@ fn a_task_that_the_store_has_forgotten_is_stopped_before_its_gpus_are_granted() 
 }
 
 #[test]
+fn a_new_store_gives_no_job_the_id_of_a_log_that_is_left() {
+    let lab = Lab::new();
+    for (flags, id) in [("", 1), ("--array 1-2", 2), ("", 3)] {
+        assert_eq!(lab.submit(flags, "echo $ALLOT_JOB_ID"), id);
+        assert_has(&lab.ok(&format!("logs -f {id}")), &format!("{id}\n"));
+        lab.ok("shutdown");
+        fs::remove_file(lab.home.join("store.db")).unwrap();
+    }
+}
+
+#[test]
 fn a_server_that_a_task_starts_is_no_part_of_that_task() {
     let lab = Lab::new();
     lab.submit("", &format!("echo > up; {GATE}; exec $ALLOT submit --gpus 4 -- sleep 600"));

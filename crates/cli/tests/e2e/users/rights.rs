@@ -151,7 +151,7 @@ fn a_log_that_was_swapped_is_not_read_for_another() {
 }
 
 #[test]
-fn a_log_left_from_a_deleted_store_is_not_written_to() {
+fn a_file_that_is_in_the_place_of_a_log_is_not_written_to() {
     let Some(team) = Team::new() else { return };
     team.lab.shell(
         r#"echo old > bobs; chmod 644 bobs; chown 61002 bobs; ln bobs "$ALLOT_HOME/logs/1.log"
@@ -159,7 +159,8 @@ fn a_log_left_from_a_deleted_store_is_not_written_to() {
     );
     for job in [1, 2] {
         team.submit(ANN, "", "echo secret");
-        assert_eq!(team.ok(ANN, &format!("logs -f {job}")), "secret\n");
+        team.ok(ANN, &format!("wait {job}"));
+        assert_eq!(team.ok(ANN, &format!("logs {job}")), "secret\n");
     }
     assert_eq!(team.lab.shell("cat bobs roots; stat -c %u bobs roots"), "old\nroot\n61002\n0\n");
 }
