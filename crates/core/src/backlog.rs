@@ -112,6 +112,24 @@ mod tests {
 
     proptest! {
         #[test]
+        fn a_line_stays_in_order_as_its_keys_move(
+            moves in prop::collection::vec((0..12usize, -40..40i32), 0..200),
+        ) {
+            let floor = [Floor::of_job(request(1, 1), false)];
+            let mut keys: Vec<_> = (0..12).map(|which| (which as i32 * 10, which)).collect();
+            let mut line = Line::default();
+            keys.iter().for_each(|&key| line.insert(key, &floor[0]));
+            for (which, by) in moves {
+                let old = keys[which];
+                keys[which].0 += by;
+                line.replace((old, &floor), (keys[which], &floor));
+                let next = |&key: &_| line.find(Some(key), None, |_| true);
+                let sorted = keys.iter().copied().collect::<BTreeSet<_>>();
+                prop_assert!(std::iter::successors(line.first(), next).eq(sorted));
+            }
+        }
+
+        #[test]
         fn a_search_finds_what_a_walk_along_the_line_would(
             jobs in prop::collection::vec((1..9u32, 0..50u64, any::<bool>()), 0..80),
             (cpus, seconds, after) in (1..9u32, 0..50u64, prop::option::of(0..80u64)),

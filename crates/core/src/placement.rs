@@ -68,13 +68,12 @@ impl<'a> Room<'a> {
 
     /// The least that the task could take on nodes like this one, if it fits.
     pub(crate) fn least(self, request: &Request) -> Option<Amounts> {
-        let each = request.demands.iter().map(|(resource, demand)| {
-            self.take(resource, demand, request.nodes)?;
-            let share = self.fitting(resource, demand).map(|device| device.needed).min();
-            let each = share.unwrap_or_default().max(demand.amount);
-            Some((resource.clone(), request.nodes.times(each)))
-        });
-        each.collect()
+        let mut least = self.fits(request).then(|| request.least())?;
+        for (resource, demand) in request.demands.iter().filter(|(_, d)| d.memory.is_some()) {
+            let share = self.fitting(resource, demand).map(|device| device.needed).min()?;
+            least.set(resource, request.nodes.times(share.max(demand.amount)));
+        }
+        Some(least)
     }
 
     /// With no ceiling, empty exactly when the request fits.

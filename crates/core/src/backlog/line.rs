@@ -111,6 +111,23 @@ impl<K: Copy + Ord + Hash> Line<K> {
         }
     }
 
+    /// Replaces what stands for one key with what stands for another.
+    pub(crate) fn replace(&mut self, (old, was): (K, &[Floor]), (new, is): (K, &[Floor])) {
+        for floor in was {
+            if !is.contains(floor) {
+                self.remove(old, floor);
+            } else if old != new && !self.rename(old, new, floor) {
+                self.remove(old, floor);
+                self.insert(new, floor);
+            }
+        }
+        is.iter().filter(|floor| !was.contains(floor)).for_each(|floor| self.insert(new, floor));
+    }
+
+    fn rename(&mut self, old: K, new: K, floor: &Floor) -> bool {
+        self.position(&Class::of(floor.shape())).is_ok_and(|at| self.0[at].1.rename(old, new))
+    }
+
     fn position(&self, class: &Class) -> Result<usize, usize> {
         self.0.binary_search_by(|(listed, _)| listed.cmp(class))
     }

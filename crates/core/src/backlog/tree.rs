@@ -25,7 +25,7 @@ struct Branch<K> {
     rank: K,
     request: Arc<Request>,
     floor: Arc<Request>,
-    /// A hash of the rank, larger than any below it, which keeps the tree shallow.
+    /// A hash of its first rank, larger than any below it, which keeps the tree shallow.
     height: u64,
     before: FloorTree<K>,
     after: FloorTree<K>,
@@ -80,6 +80,25 @@ impl<K: Copy + Ord + Hash> FloorTree<K> {
             return true;
         }
         self.0.as_mut().is_some_and(|branch| branch.side(rank).remove(rank) && branch.refresh())
+    }
+
+    /// Gives an entry another rank, unless that would change the order. Returns whether it did.
+    pub(super) fn rename(&mut self, old: K, new: K) -> bool {
+        let Some(branch) = &mut self.0 else { return false };
+        if branch.rank != old {
+            let keeps_side = new.cmp(&branch.rank) == old.cmp(&branch.rank);
+            return keeps_side && branch.side(old).rename(old, new);
+        }
+        let passes_none = match new < old {
+            true => branch.before.last().is_none_or(|last| last < new),
+            false => branch.after.first(None).is_none_or(|(first, _)| new < first),
+        };
+        branch.rank = if passes_none { new } else { old };
+        passes_none
+    }
+
+    fn last(&self) -> Option<K> {
+        self.0.as_ref().map(|branch| branch.after.last().unwrap_or(branch.rank))
     }
 
     pub(super) fn floor(&self) -> Option<&Arc<Request>> {

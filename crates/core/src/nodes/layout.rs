@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::Booked;
-use crate::{Amount, Demand, NodeSpec, Resource, model};
+use crate::{Amount, ByResource, Demand, NodeSpec, Resource, model};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Layout {
     /// The positions of each resource's stocks.
-    ranges: Vec<(Resource, usize, usize)>,
+    ranges: ByResource<(usize, usize)>,
     /// For each stock that is a device.
     pub(crate) cards: Vec<Option<Card>>,
     pub(crate) totals: Vec<Amount>,
@@ -28,7 +28,7 @@ impl Layout {
         let mut start = 0;
         let ranges = spec.stocks.chunk_by(|one, next| one.resource == next.resource).map(|alike| {
             start += alike.len();
-            (alike[0].resource.clone(), start - alike.len(), start)
+            (alike[0].resource.clone(), (start - alike.len(), start))
         });
         let cards = spec.stocks.iter().map(|stock| {
             stock.device.as_ref().map(|d| Card { model: d.model.clone(), memory: d.memory })
@@ -42,13 +42,13 @@ impl Layout {
     }
 
     /// Empty for a resource that it does not have.
+    #[inline]
     pub(crate) fn range(&self, resource: &Resource) -> Range<usize> {
-        let found = self.ranges.iter().find(|(listed, ..)| listed == resource);
-        found.map_or(0..0, |&(_, start, end)| start..end)
+        self.ranges.get(resource).map_or(0..0, |&(start, end)| start..end)
     }
 
     pub(crate) fn resources(&self) -> impl Iterator<Item = &Resource> {
-        self.ranges.iter().map(|(resource, ..)| resource)
+        self.ranges.keys()
     }
 
     pub(crate) fn nothing_booked(&self) -> &Booked {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -65,7 +65,8 @@ impl QueuePath {
 /// `root.default`.
 impl Default for QueuePath {
     fn default() -> Self {
-        Self::root().child("default")
+        static DEFAULT: LazyLock<QueuePath> = LazyLock::new(|| QueuePath::root().child("default"));
+        DEFAULT.clone()
     }
 }
 

@@ -74,7 +74,7 @@ impl Queues {
 
     pub(crate) fn check_size(&self, lane: BranchId, request: &Request) -> Result {
         let (load, nothing) = (request.least(), Amounts::default());
-        for id in self.upwards(lane) {
+        for id in self.upwards(lane).filter(|&id| !self.queue(id).spec.task_limit.is_empty()) {
             if let Some(excess) = self.beyond(id, &self.queue(id).spec.task_limit, &nothing, &load)
             {
                 return Err(QueueRefusal::TaskLimit(excess));

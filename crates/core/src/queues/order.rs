@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::hash::Hash;
 
 use smallvec::SmallVec;
 
 use super::{Bounds, BranchId, Jobs, Kind, Queues, ROOT};
-use crate::backlog::{Backlog, Floor, Floors, Line, Rank, Shape};
+use crate::backlog::{Backlog, Floors, Line, Rank, Shape};
 use crate::{Amounts, Job, JobId, Order, QueueState, Time};
 
 /// A branch's place in its parent's line.
@@ -187,16 +186,20 @@ impl Queues {
         self.branch_mut(id).headroom = self.headroom(id, jobs);
 
         let Some(parent) = self.branch(id).parent else { return };
+        if self.is_idle(id) && self.branch(id).listing == Listing::new(id) {
+            self.branch_mut(id).is_resting = false;
+            return;
+        }
         let listing = self.listing(id);
         let old = std::mem::replace(&mut self.branch_mut(id).listing, Listing::new(id));
         let line = &mut self.queue_mut(parent).line;
-        relist(line, (old.turn, &old.floors), (listing.turn, &listing.floors));
+        line.replace((old.turn, &old.floors), (listing.turn, &listing.floors));
 
         let depth = Reverse(self.branch(id).depth);
         let was_listed = !std::mem::take(&mut self.branch_mut(id).is_resting);
         for (owing, (was, is)) in self.owing.iter_mut().zip(old.owed.iter().zip(&listing.owed)) {
             let was = if was_listed { &was[..] } else { &[] };
-            relist(owing, (Owing(depth, old.turn), was), (Owing(depth, listing.turn), is));
+            owing.replace((Owing(depth, old.turn), was), (Owing(depth, listing.turn), is));
         }
         self.branch_mut(id).listing = listing;
     }
@@ -229,13 +232,17 @@ impl Queues {
         owed
     }
 
-    pub(super) fn listing(&self, id: BranchId) -> Listing {
-        let (branch, queue) = (self.branch(id), self.queue(id));
-        let is_idle = match &branch.kind {
+    /// Nothing under it waits to start.
+    fn is_idle(&self, id: BranchId) -> bool {
+        match &self.branch(id).kind {
             Kind::Queue(queue) => queue.line.is_empty(),
             Kind::Lane { backlog, .. } => backlog.heads().is_empty(),
-        };
-        if is_idle {
+        }
+    }
+
+    pub(super) fn listing(&self, id: BranchId) -> Listing {
+        let (branch, queue) = (self.branch(id), self.queue(id));
+        if self.is_idle(id) {
             return Listing::new(id);
         }
         let mut bounds = Bounds::default().narrowed(Cow::Borrowed(&branch.headroom));
@@ -277,13 +284,4 @@ impl Queues {
             share => Key::Beyond(share, branch.past.average()),
         }
     }
-}
-
-/// Replaces what stands for one branch in a line.
-fn relist<K: Copy + Ord + Hash>(line: &mut Line<K>, old: (K, &[Floor]), new: (K, &[Floor])) {
-    let is_unmoved = old.0 == new.0;
-    let gone = old.1.iter().filter(|floor| !(is_unmoved && new.1.contains(floor)));
-    gone.for_each(|floor| line.remove(old.0, floor));
-    let come = new.1.iter().filter(|floor| !(is_unmoved && old.1.contains(floor)));
-    come.for_each(|floor| line.insert(new.0, floor));
 }

@@ -42,11 +42,16 @@ struct Debt<'a> {
 impl Scheduler {
     /// Starts one owed task, or begins to reclaim for one.
     pub(super) fn serve_owed(&mut self, now: Time) -> Option<()> {
+        if self.resting.is_empty() {
+            let queue = self.queues.first_owing(|_, _| true)?;
+            if let Some((job, places)) = Debt::new(self, queue, now).plain_start() {
+                return self.start_owed(job, places, queue, now);
+            }
+        }
         let (queue, job, way, ahead) = loop {
             let might_start = |shape: Shape<'_>, safely| self.might_start(shape.request, safely);
             let queue = self.queues.first_owing(might_start)?;
-            let (ahead, held, has_looked_out) = Default::default();
-            let mut debt = Debt { scheduler: self, queue, now, ahead, held, has_looked_out };
+            let mut debt = Debt::new(self, queue, now);
             if let Some((job, way)) = debt.first_way() {
                 break (queue, job, way, debt.ahead);
             }
@@ -60,10 +65,7 @@ impl Scheduler {
             self.first_entitled(queue).filter(|&first| first != job).into_iter().chain(ahead),
         );
         match way {
-            Way::Start(places) => {
-                let is_safe = self.job(job)?.request.protected;
-                self.launch(job, places, Some(Seat { queue, is_safe }), now)
-            }
+            Way::Start(places) => self.start_owed(job, places, queue, now),
             Way::Borrow(places, holds) => {
                 self.note_holds(&holds, &places);
                 self.launch(job, places, None, now)
@@ -72,6 +74,17 @@ impl Scheduler {
                 self.reclaim(job, Seat { queue, is_safe }, choice, now)
             }
         }
+    }
+
+    fn start_owed(
+        &mut self,
+        job: JobId,
+        places: Vec<Place>,
+        queue: BranchId,
+        now: Time,
+    ) -> Option<()> {
+        let is_safe = self.job(job)?.request.protected;
+        self.launch(job, places, Some(Seat { queue, is_safe }), now)
     }
 
     /// Has the queues that found no room look again.
@@ -96,6 +109,25 @@ impl Scheduler {
 }
 
 impl<'a> Debt<'a> {
+    fn new(scheduler: &'a Scheduler, queue: BranchId, now: Time) -> Self {
+        let (ahead, held, has_looked_out) = Default::default();
+        Self { scheduler, queue, now, ahead, held, has_looked_out }
+    }
+
+    /// The usual case, which needs no search: the very first job has room, and so passes nobody.
+    fn plain_start(&self) -> Option<(JobId, Vec<Place>)> {
+        let queues = &self.scheduler.queues;
+        queues.paused_for(self.queue).next().is_none().then_some(())?;
+        let job = self.scheduler.job(queues.find_in(self.queue, None, &|_, _| true)?)?;
+        Some((job.id, self.free_places(job, &queues.bounds_of(job, Some(self.queue)))?))
+    }
+
+    fn free_places(&self, job: &Job, bounds: &Bounds<'_>) -> Option<Vec<Place>> {
+        let (Scheduler { packer, nodes, .. }, scope) =
+            (self.scheduler, self.free_scope(job.shape(), bounds)?);
+        packer.place(nodes, &job.request, &scope, &|node| self.taken(node))
+    }
+
     fn first_way(&mut self) -> Option<(JobId, Way)> {
         let (scheduler, queue, mut after) = (self.scheduler, self.queue, None);
         // The search leaves out all that is paused, and with it the job that a pause is for.
@@ -114,7 +146,7 @@ impl<'a> Debt<'a> {
                 }
                 let has_failed = |other: &Shape<'_>| other.is_smaller_kind_of(shape);
                 (!failed.iter().any(has_failed) && self.may_have_way(shape, bounds))
-                    || (seeks_ahead && self.when_drained(shape, bounds).is_some())
+                    || (seeks_ahead && self.drained_scope(shape, bounds).is_some())
             };
             let job = scheduler.job(scheduler.queues.find_in(queue, after, &is_worth_a_look)?)?;
             if let Some(way) = self.way(job) {
@@ -178,6 +210,16 @@ impl<'a> Debt<'a> {
         self.scheduler.nodes.scope(shape.request, ceiling)
     }
 
+    /// Without the queue's own tasks.
+    fn drained_scope(&self, shape: Shape<'_>, bounds: &Bounds<'_>) -> Option<Scope<'a>> {
+        let Scheduler { queues, nodes, .. } = self.scheduler;
+        nodes.scope(shape.request, |zone| {
+            let mut ceiling = bounds.ceiling(zone, shape).filter(|_| self.may_begin(shape))?;
+            ceiling.tighten(&queues.left_without(self.queue, zone.part));
+            Some(ceiling)
+        })
+    }
+
     fn taken<'n>(&self, node: &'n Node) -> Option<Cow<'n, Booked>> {
         Some(self.held.beside(node, Cow::Borrowed(node.taken())))
     }
@@ -185,22 +227,17 @@ impl<'a> Debt<'a> {
     /// Never false where [`way`](Self::way) would find one, and far cheaper.
     fn may_have_way(&self, shape @ Shape { request, .. }: Shape<'_>, bounds: &Bounds<'_>) -> bool {
         let has_room = |scope| self.scheduler.nodes.has_room(request, &scope, &|n| self.taken(n));
-        let may_reclaim = |safely| {
-            self.reclaim_scope(shape, bounds, safely)
-                .is_some_and(|scope| self.victims().might_make_room(request, &scope, safely))
-        };
+        let may_reclaim = |scope, safely| self.victims().might_make_room(request, &scope, safely);
+        let Some(widest) = self.reclaim_scope(shape, bounds, false) else { return false };
         self.free_scope(shape, bounds).is_some_and(has_room)
-            || may_reclaim(false)
-            || may_reclaim(true)
+            || may_reclaim(widest, false)
+            || self.reclaim_scope(shape, bounds, true).is_some_and(|scope| may_reclaim(scope, true))
     }
 
     fn way(&self, job: &Job) -> Option<Way> {
         let (scheduler, shape, request) = (self.scheduler, job.shape(), &*job.request);
         let bounds = scheduler.queues.bounds_of(job, Some(self.queue));
-        let free = self.free_scope(shape, &bounds).and_then(|scope| {
-            scheduler.packer.place(&scheduler.nodes, request, &scope, &|node| self.taken(node))
-        });
-        if let Some(places) = free {
+        if let Some(places) = self.free_places(job, &bounds) {
             return Some(Way::Start(places));
         }
         let is_own = job.queue == *scheduler.queues.path(self.queue);
@@ -242,12 +279,7 @@ impl<'a> Debt<'a> {
         bounds: &Bounds<'_>,
     ) -> Option<Kept> {
         let Scheduler { queues, nodes, .. } = self.scheduler;
-        let scope = nodes.scope(request, |zone| {
-            let mut ceiling = bounds.ceiling(zone, shape).filter(|_| self.may_begin(shape))?;
-            ceiling.tighten(&queues.left_without(self.queue, zone.part));
-            Some(ceiling)
-        })?;
-        let wanted = request.nodes.count();
+        let (scope, wanted) = (self.drained_scope(shape, bounds)?, request.nodes.count());
         scope.by_part().into_iter().find_map(|(part, scope)| {
             let own = queues.charged_since(self.queue, part, 0).take(wanted + FEW);
             let own = own.flat_map(|entry| &entry.nodes).map(|&id| &nodes[id]);

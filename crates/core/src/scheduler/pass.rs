@@ -14,6 +14,11 @@ impl Scheduler {
     /// Serves the tasks that are owed. Then starts tasks in line until one does not fit, holds room
     /// for those that wait, and starts whatever cannot delay them. Call it after each batch of events.
     pub fn schedule(&mut self, now: Time) {
+        self.schedule_watched(now, |_| {});
+    }
+
+    /// Likewise, and shows the effects of each start or reclaim as soon as it is decided.
+    pub fn schedule_watched(&mut self, now: Time, mut watch: impl FnMut(&Effect)) {
         // Each start may change who is owed and who is next. Hardly ever does it make room for a task
         // that has found none, so those are tried again only when nothing else can start.
         let (mut has_moved, mut tries_exempt) = (false, true);
@@ -23,8 +28,10 @@ impl Scheduler {
             if self.renew_pauses(now) {
                 continue;
             }
+            let seen = self.effects.len();
             let step = self.complete_reclaim(now).or_else(|| self.serve_owed(now));
             if step.or_else(|| self.start_in_line(&mut tries_exempt, now)).is_some() {
+                self.effects.range(seen..).for_each(&mut watch);
                 has_moved = true;
                 continue;
             }

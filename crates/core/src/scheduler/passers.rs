@@ -3,7 +3,9 @@
 //! They may pass it while older tasks are in its way too. Once those that passed are all that stands
 //! between it and its guarantee, no more start.
 
+use std::cell::LazyCell;
 use std::collections::hash_map::Entry;
+use std::iter::once_with;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use super::Scheduler;
@@ -155,11 +157,12 @@ impl Scheduler {
             node.is_open() && scope.fits(node, &booked, request)
         };
         let passers = queues.charged_since(queue, part, since).flat_map(|entry| &entry.nodes);
-        let outlook = self.outlook();
+        let outlook = LazyCell::new(|| self.outlook());
+        let emptied = once_with(|| outlook.likely(Some(utmost), request, &scope)).flatten();
         let likely = (self.nodes.vacant(request, &scope, &nodes::as_taken))
             .chain(self.nodes.promising(request, &scope, 1))
             .chain(passers.map(|&id| &self.nodes[id]))
-            .chain(outlook.likely(Some(utmost), request, &scope));
+            .chain(emptied);
         let likely = nodes::distinct(likely)
             .take(request.nodes.count() + if self.nodes.are_few() { FEW } else { FEW / 2 });
         let has_place = nodes::suffice(request, likely.filter(fits));
