@@ -20,7 +20,7 @@ const NOISE: f64 = 1.25;
 pub(crate) fn victims(options: &Options) -> Result<()> {
     let in_a_turn = options.round / 100;
     println!(
-        "the pass that reclaims for an owed task on a full cluster, {} times",
+        "from the start of a pass until an owed task has its victims, {} times",
         TURNS * in_a_turn
     );
     let cluster = Cluster::draw(&options.mix, options.nodes, BUSY_GUARANTEE_PERCENT, None);
@@ -37,12 +37,19 @@ pub(crate) fn victims(options: &Options) -> Result<()> {
         }
     }
 
-    let tails = times.each_mut().map(|times| percentile(times, 99));
-    for ((lab, times), tail) in labs.iter().zip(&mut times).zip(tails) {
-        let (median, full) = (percentile(times, 50), 100.0 * lab.fullness());
-        let figure =
-            format!("median {median:.1} µs, 99th percentile {tail:.1} µs; {full:.1}% full");
-        row(&format!("{} waiting", lab.backlog), &figure);
+    let mut tails = Vec::new();
+    for (lab, times) in labs.iter().zip(&times) {
+        let [choices, passes] = [0, 1].map(|which| {
+            let mut times: Vec<_> = times.iter().map(|each| each[which]).collect();
+            [50, 99].map(|percent| percentile(&mut times, percent))
+        });
+        let show = |[median, tail]: [f64; 2]| format!("median {median:.0} µs, 99th {tail:.0} µs");
+        row(
+            &format!("{} waiting, {:.1}% full", lab.backlog, 100.0 * lab.fullness()),
+            &show(choices),
+        );
+        row("  the whole pass", &show(passes));
+        tails.push(choices[1]);
     }
     let ratio = tails[1].max(tails[2]) / tails[0];
     let target =
@@ -73,8 +80,9 @@ impl<'a> Lab<'a> {
         Ok(lab)
     }
 
-    /// Owed tasks come and go until one needs victims. Returns the microseconds of that pass.
-    fn reclaim(&mut self) -> Result<f64> {
+    /// Owed tasks come and go until one needs victims. Returns the microseconds until that pass has
+    /// chosen them, and until its end.
+    fn reclaim(&mut self) -> Result<[f64; 2]> {
         for _ in 0..1000 {
             self.replace_a_borrower()?;
             let shape = self.cluster.draw_shape(self.mix, &mut self.random);
@@ -82,17 +90,17 @@ impl<'a> Lab<'a> {
             let task = self.arrive(queue, shape)?;
 
             let began = Instant::now();
-            let has_victims = self.allot.schedule();
-            let taken = began.elapsed();
+            let chosen = self.allot.schedule();
+            let ended = Instant::now();
 
             self.allot.pass();
             let is_served = self.allot.is_running(task);
             self.allot.end(task)?;
             self.note_starts(Some(task));
             // Without a GPU it is not owed, and any victims are another's.
-            if has_victims && self.cluster.shapes[shape].gpu > 0 {
+            if let Some(chosen) = chosen.filter(|_| self.cluster.shapes[shape].gpu > 0) {
                 is_served.then_some(()).ok_or("tasks were stopped for one that did not start")?;
-                return Ok(taken.as_secs_f64() * 1e6);
+                return Ok([chosen, ended].map(|at| (at - began).as_secs_f64() * 1e6));
             }
         }
         Err("no owed task needs victims".into())
