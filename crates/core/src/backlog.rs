@@ -116,7 +116,7 @@ mod tests {
             moves in prop::collection::vec((0..12usize, -40..40i32), 0..200),
         ) {
             let floor = [Floor::of_job(request(1, 1), false)];
-            let mut keys: Vec<_> = (0..12).map(|which| (which as i32 * 10, which)).collect();
+            let mut keys: Vec<_> = (0..12).map(|which| (which * 10, which)).collect();
             let mut line = Line::default();
             keys.iter().for_each(|&key| line.insert(key, &floor[0]));
             for (which, by) in moves {
