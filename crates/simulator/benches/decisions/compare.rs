@@ -6,9 +6,11 @@ use std::process::Command;
 use crate::audit::{Figures, audit};
 use crate::options::Options;
 use crate::stream::{Load, Scenario, TIMED_ROUNDS, WAITING_IN_A_QUEUE};
-use crate::{Result, percentile, replay, row, verdict, yarn};
+use crate::{Result, replay, row, verdict, yarn};
 
 const BATCH: usize = 100;
+/// The sides take turns, since a shared machine's speed drifts by the minute.
+const TURNS: usize = 3;
 /// A side that runs fewer of the tasks has not done the work, and its speed means nothing.
 const LEAST_RAN: f64 = 0.8;
 
@@ -38,7 +40,7 @@ pub(crate) fn backlog(options: &Options) -> Result<()> {
 
 pub(crate) fn scale(options: &Options) -> Result<()> {
     println!(
-        "allot alone, and with 10 times the nodes, queues and waiting tasks; median of 3 runs"
+        "allot alone, and with 10 times the nodes, queues and waiting tasks; median of {TURNS} runs"
     );
     for (name, load) in
         [("arrivals", Load::Arrivals), ("backlog", Load::Backlog), ("saturated", Load::Saturated)]
@@ -53,13 +55,10 @@ pub(crate) fn scale(options: &Options) -> Result<()> {
             write(options, large, &format!("{name}-large"))?,
         ];
         let mut turns = Vec::new();
-        for _ in 0..3 {
+        for _ in 0..TURNS {
             turns.push([allot(&workloads[0])?, allot(&workloads[1])?]);
         }
-        let [few, many] = [0, 1].map(|which| {
-            let mut rates: Vec<_> = turns.iter().map(|turn| turn[which].rate).collect();
-            Figures { rate: percentile(&mut rates, 50), ..turns[0][which] }
-        });
+        let [few, many] = [0, 1].map(|which| median(turns.iter().map(|t| t[which]).collect()));
         show(&format!("{name}, {} nodes", small.nodes), &few);
         show(&format!("{name}, {} nodes", large.nodes), &many);
         let ratio = few.rate / many.rate;
@@ -79,16 +78,22 @@ fn write(options: &Options, scenario: Scenario, name: &str) -> Result<PathBuf> {
 }
 
 fn beside_yarn(options: &Options, workload: &Path) -> Result<Option<[Figures; 2]>> {
-    let allot = allot(workload)?;
+    let mut java = if options.is_alone { None } else { yarn::command(options)? };
+    java.iter_mut().for_each(|java| _ = java.arg(workload).arg(log_of(workload)));
+    let (mut own, mut theirs) = (Vec::new(), Vec::new());
+    for _ in 0..TURNS {
+        own.push(allot(workload)?);
+        theirs.extend(java.as_mut().map(|java| run(java, workload, false)).transpose()?);
+    }
+    let allot = median(own);
     show("allot", &allot);
-    if options.is_alone {
+    if theirs.is_empty() {
+        if !options.is_alone {
+            row("YARN", "absent: .ci/interop installs Java and Hadoop");
+        }
         return Ok(None);
     }
-    let Some(command) = yarn::command(options)? else {
-        row("YARN", "absent: .ci/interop installs Java and Hadoop");
-        return Ok(None);
-    };
-    let yarn = run(command, workload, false)?;
+    let yarn = median(theirs);
     show("YARN", &yarn);
     let Figures { best_rate, heartbeats, .. } = yarn;
     let text = format!("{best_rate:7.0} in its best round; {:.0} MB of live heap", yarn.heap / 1e6);
@@ -100,17 +105,25 @@ fn beside_yarn(options: &Options, workload: &Path) -> Result<Option<[Figures; 2]
 }
 
 fn allot(workload: &Path) -> Result<Figures> {
-    run(replay::command()?, workload, true)
+    run(replay::command()?.arg(workload).arg(log_of(workload)), workload, true)
 }
 
-fn run(mut command: Command, workload: &Path, by_device: bool) -> Result<Figures> {
-    let log = workload.with_extension("log");
-    let output = command.arg(workload).arg(&log).output()?;
+fn log_of(workload: &Path) -> PathBuf {
+    workload.with_extension("log")
+}
+
+fn median(mut runs: Vec<Figures>) -> Figures {
+    runs.sort_by(|one, other| one.rate.total_cmp(&other.rate));
+    runs[runs.len() / 2]
+}
+
+fn run(command: &mut Command, workload: &Path, by_device: bool) -> Result<Figures> {
+    let output = command.output()?;
     if !output.status.success() {
         let message = String::from_utf8_lossy(&output.stderr);
         return Err(format!("{command:?} failed: {}\n{message}", output.status).into());
     }
-    audit(workload, &log, by_device)
+    audit(workload, &log_of(workload), by_device)
 }
 
 fn show(name: &str, figures: &Figures) {
