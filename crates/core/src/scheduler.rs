@@ -9,6 +9,7 @@ mod pass;
 mod passers;
 mod prospects;
 mod reclaim;
+mod resting;
 mod victims;
 
 use std::cell::RefCell;
@@ -20,6 +21,7 @@ use foldhash::HashMap;
 
 pub use self::explain::{Holder, NodeUse, StockUse};
 use self::prospects::Prospects;
+use self::resting::Resting;
 use crate::hold::Passed;
 use crate::nodes::Nodes;
 use crate::packing::Packer;
@@ -87,8 +89,7 @@ pub struct Scheduler {
     untried_reclaims: u64,
     /// The last paused queue that was looked at in its turn.
     reviewed: Option<BranchId>,
-    /// The queues that owe a task, but have found no room for it since the last event.
-    resting: Vec<BranchId>,
+    resting: Resting,
     /// The serial of the next task to start, or of the next reclaim.
     next_serial: u64,
     /// For each job that has been passed and has not started since. It outlasts a better job's going

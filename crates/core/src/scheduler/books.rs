@@ -150,7 +150,7 @@ impl Scheduler {
         self.nodes = Nodes::new(specs, |label| self.queues.part_of(label));
         self.packer.refit(&self.policy.placement, &self.nodes);
         self.prospects = Prospects::new(&self.nodes).into();
-        self.resting.clear();
+        self.resting = Default::default();
 
         let mut jobs: Vec<_> = self.jobs.drain().map(|(_, job)| job).collect();
         jobs.sort_unstable_by_key(|job| job.id);

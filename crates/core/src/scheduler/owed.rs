@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use super::Scheduler;
+use super::resting::Until;
 use super::victims::{Choice, Kept, Victims};
 use crate::backlog::Shape;
 use crate::hold::Hold;
@@ -34,15 +35,14 @@ struct Debt<'a> {
     ahead: Option<JobId>,
     /// That job's nodes, as they will be then.
     held: Kept,
-    /// Some task has been within the queue's own [bounds](Self::ceiling), so it failed for want of room
-    /// or for an ancestor's limit.
-    has_looked_out: Cell<bool>,
+    /// If it finds no way.
+    rest: Cell<Until>,
 }
 
 impl Scheduler {
     /// Starts one owed task, or begins to reclaim for one.
     pub(super) fn serve_owed(&mut self, now: Time) -> Option<()> {
-        if self.resting.is_empty() {
+        if !self.resting.lacks_room() {
             let queue = self.queues.first_owing(|_, _| true)?;
             if let Some((job, places)) = Debt::new(self, queue, now).plain_start() {
                 return self.start_owed(job, places, queue, now);
@@ -55,10 +55,7 @@ impl Scheduler {
             if let Some((job, way)) = debt.first_way() {
                 break (queue, job, way, debt.ahead);
             }
-            // Otherwise only a change in the queue itself can help it.
-            if debt.has_looked_out.get() {
-                self.resting.push(queue);
-            }
+            self.resting.add(queue, debt.rest.get());
             self.queues.set_resting(queue, true);
         };
         self.note_passing(
@@ -89,7 +86,7 @@ impl Scheduler {
 
     /// Has the queues that found no room look again.
     pub(super) fn wake(&mut self) {
-        self.resting.drain(..).for_each(|queue| self.queues.set_resting(queue, false));
+        self.resting.wake(|queue| self.queues.set_resting(queue, false));
     }
 
     /// In free room, or without every task that any queue might reclaim. This spares a look at each of
@@ -110,8 +107,14 @@ impl Scheduler {
 
 impl<'a> Debt<'a> {
     fn new(scheduler: &'a Scheduler, queue: BranchId, now: Time) -> Self {
-        let (ahead, held, has_looked_out) = Default::default();
-        Self { scheduler, queue, now, ahead, held, has_looked_out }
+        Self {
+            scheduler,
+            queue,
+            now,
+            ahead: None,
+            held: Kept::default(),
+            rest: Until::Changed.into(),
+        }
     }
 
     /// The usual case, which needs no search: the very first job has room, and so passes nobody.
@@ -177,11 +180,11 @@ impl<'a> Debt<'a> {
         ceiling.tighten(&bounds.ceiling(zone, shape)?);
         ceiling.tighten(&queues.own_left(self.queue, zone.part, false));
         ceiling.admits(shape.request).then_some(())?;
-        // All else that may stand in its way can change while the queue does not.
-        self.has_looked_out.set(true);
         if self.ahead.is_some() {
             ceiling.tighten(&queues.own_left(self.queue, zone.part, true));
         }
+        let rest = if ceiling.admits(shape.request) { Until::Events } else { Until::Turn };
+        self.rest.set(self.rest.get().min(rest));
         self.may_begin(shape).then_some(ceiling)
     }
 
