@@ -67,16 +67,21 @@ pub fn run() -> io::Result<()> {
 
 /// The tasks of an array that have a file in allot's own folder.
 pub fn logged_tasks(logs: &Path, job: JobId) -> IndexSet {
-    let index = |log: DirEntry| log.path().file_stem()?.to_str()?.parse::<u32>().ok();
     let logs = fs::read_dir(logs.join(job.to_string())).into_iter().flatten();
-    logs.flatten().filter_map(index).collect()
+    logs.flatten().filter_map(number).collect()
 }
 
 /// The latest job that has a log in allot's own folder.
 pub fn last_logged_job(logs: &Path) -> Option<JobId> {
-    let id = |log: DirEntry| log.path().file_stem()?.to_str()?.parse::<u32>().ok();
     let logs = fs::read_dir(logs).into_iter().flatten();
-    logs.flatten().filter_map(id).max().map(|id| JobId(id.into()))
+    logs.flatten().filter_map(number).max().map(|id| JobId(id.into()))
+}
+
+/// That of `7.log`, or of an array's folder `7`.
+fn number(entry: DirEntry) -> Option<u32> {
+    let name = entry.file_name().into_string().ok()?;
+    let is_folder = entry.file_type().ok()?.is_dir();
+    (if is_folder { &name } else { name.strip_suffix(".log")? }).parse().ok()
 }
 
 /// Only a plain file of the owner's, with no other name: anything else may have been put in the

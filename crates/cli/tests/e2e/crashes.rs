@@ -152,6 +152,7 @@ fn a_new_store_gives_no_job_the_id_of_a_log_that_is_left() {
         assert_has(&lab.ok(&format!("logs -f {id}")), &format!("{id}\n"));
         lab.ok("shutdown");
         fs::remove_file(lab.home.join("store.db")).unwrap();
+        fs::write(lab.home.join("logs/20250301.tar"), "no job's").unwrap();
     }
 }
 
