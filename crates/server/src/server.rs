@@ -30,6 +30,7 @@ pub use self::rights::Caller;
 use crate::store::{LastingOutage, Recalled, Result, Store, StoreError};
 
 const COMMIT_WITHIN: Duration = Duration::from_millis(100);
+const SWEEP_WITHIN: Duration = Duration::from_secs(1);
 /// At most, and only with a commit that is made anyway.
 const PAST_USE_EVERY: Duration = Duration::from_secs(60);
 
@@ -68,6 +69,7 @@ pub struct Server<S> {
     pruner: Pruner,
     /// When past use is next worth storing.
     past_use_due: Time,
+    sweep_due: Option<Time>,
     lasting: Vec<LastingOutage>,
     /// The local agent's.
     status: Status,
@@ -154,6 +156,7 @@ impl<S: Store> Server<S> {
             marks,
             pruner: Pruner::new(config.history, finished, now),
             past_use_due: now + PAST_USE_EVERY,
+            sweep_due: None,
             lasting: outages,
             status: Status::default(),
             protection: Protection::default(),
@@ -180,7 +183,8 @@ impl<S: Store> Server<S> {
 
     /// When to call [`step`](Self::step), even if nothing happens.
     pub fn poll_timeout(&self) -> Option<Time> {
-        self.batch.due.into_iter().chain(self.pruner.due()).min().filter(|_| self.is_ready())
+        let dues = [self.batch.due, self.pruner.due(), self.sweep_due];
+        dues.into_iter().flatten().min().filter(|_| self.is_ready())
     }
 
     pub fn handle_ask(
@@ -274,7 +278,14 @@ impl<S: Store> Server<S> {
         if !self.is_ready() {
             return Ok(());
         }
-        self.scheduler.schedule(now);
+        if self.sweep_due.take_if(|due| *due <= now).is_some() {
+            self.scheduler.sweep(now);
+        } else {
+            self.scheduler.schedule(now);
+            if self.scheduler.needs_sweep() {
+                self.sweep_due.get_or_insert(now + SWEEP_WITHIN);
+            }
+        }
         self.take_effects(now)?;
         let Batch { held, due, is_urgent, .. } = &self.batch;
         if *is_urgent || !held.is_empty() || due.is_some_and(|due| due <= now) {

@@ -148,7 +148,7 @@ impl<'a> Run<'a> {
     }
 
     fn schedule(&mut self) {
-        self.scheduler.schedule(self.now);
+        self.scheduler.sweep(self.now);
         while let Some(effect) = self.scheduler.poll_effect() {
             match effect {
                 Effect::Start { attempt, node, grant, time, rank } => {

@@ -84,9 +84,9 @@ impl Scheduler {
         self.launch(job, places, Some(Seat { queue, is_safe }), now)
     }
 
-    /// Has the queues that found no room look again.
-    pub(super) fn wake(&mut self) {
-        self.resting.wake(|queue| self.queues.set_resting(queue, false));
+    /// Has the queues that found no room look again, and so many of those that wait for their turn.
+    pub(super) fn wake(&mut self, in_turn: usize) {
+        self.resting.wake(in_turn, |queue| self.queues.set_resting(queue, false));
     }
 
     /// In free room, or without every task that any queue might reclaim. This spares a look at each of
@@ -139,7 +139,7 @@ impl<'a> Debt<'a> {
             return Some(found);
         }
         drop(entitled);
-        let mut seeks_ahead = true;
+        let (mut seeks_ahead, mut has_missed) = (true, false);
         // A search would otherwise try the same request again in each queue below.
         let mut failed: Vec<Shape<'_>> = Vec::new();
         loop {
@@ -148,8 +148,13 @@ impl<'a> Debt<'a> {
                     return false;
                 }
                 let has_failed = |other: &Shape<'_>| other.is_smaller_kind_of(shape);
+                // The quick test ignores room. Kept up, it would let the search walk a whole backlog.
+                let may_be_ahead = || match has_missed {
+                    false => self.drained_scope(shape, bounds).is_some(),
+                    true => self.when_drained(shape, bounds).is_some(),
+                };
                 (!failed.iter().any(has_failed) && self.may_have_way(shape, bounds))
-                    || (seeks_ahead && self.drained_scope(shape, bounds).is_some())
+                    || (seeks_ahead && may_be_ahead())
             };
             let job = scheduler.job(scheduler.queues.find_in(queue, after, &is_worth_a_look)?)?;
             if let Some(way) = self.way(job) {
@@ -163,7 +168,7 @@ impl<'a> Debt<'a> {
                 failed.push(job.shape());
             }
             seeks_ahead = seeks_ahead && !self.hold_place(job);
-            after = Some(job);
+            (after, has_missed) = (Some(job), true);
         }
     }
 

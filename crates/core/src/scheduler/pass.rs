@@ -1,5 +1,7 @@
 //! Choosing which tasks start.
 
+use super::passers::REVIEWED;
+use super::resting::IN_A_TURN;
 use super::{Effect, Scheduler};
 use crate::backlog::Shape;
 use crate::hold::{self, Hold, Planner};
@@ -14,33 +16,41 @@ impl Scheduler {
     /// Serves the tasks that are owed. Then starts tasks in line until one does not fit, holds room
     /// for those that wait, and starts whatever cannot delay them. Call it after each batch of events.
     pub fn schedule(&mut self, now: Time) {
-        self.schedule_watched(now, |_| {});
+        self.pass(IN_A_TURN, REVIEWED, now);
     }
 
-    /// Likewise, and shows the effects of each start or reclaim as soon as it is decided.
-    pub fn schedule_watched(&mut self, now: Time, mut watch: impl FnMut(&Effect)) {
+    /// Whether so many queues are held back for a large job that [`schedule`](Self::schedule) looks
+    /// again at only some of them. If so, call [`sweep`](Self::sweep) before long.
+    pub fn needs_sweep(&self) -> bool {
+        self.resting.takes_turns() || self.queues.pauses().len() > REVIEWED
+    }
+
+    /// Schedules with a look at every queue that is held back, which takes time in proportion.
+    pub fn sweep(&mut self, now: Time) {
+        self.pass(usize::MAX, usize::MAX, now);
+    }
+
+    fn pass(&mut self, woken: usize, reviewed: usize, now: Time) {
         // Each start may change who is owed and who is next. Hardly ever does it make room for a task
         // that has found none, so those are tried again only when nothing else can start.
         let (mut has_moved, mut tries_exempt) = (false, true);
-        self.wake();
+        self.wake(woken);
         loop {
             self.tidy(now);
             if self.renew_pauses(now) {
                 continue;
             }
-            let seen = self.effects.len();
             let step = self.complete_reclaim(now).or_else(|| self.serve_owed(now));
             if step.or_else(|| self.start_in_line(&mut tries_exempt, now)).is_some() {
-                self.effects.range(seen..).for_each(&mut watch);
                 has_moved = true;
                 continue;
             }
             let has_doubts =
                 has_moved && !(self.resting.is_empty() && self.queues.pauses().is_empty());
-            if !self.review_pauses(now) && !has_doubts {
+            if !self.review_pauses(reviewed, now) && !has_doubts {
                 return;
             }
-            self.wake();
+            self.wake(woken);
             (has_moved, tries_exempt) = (false, true);
         }
     }

@@ -17,7 +17,7 @@ use crate::queues::{Bounds, BranchId, Pause, Right};
 use crate::{Job, JobId, Place, Time};
 
 /// How many pauses are looked at when nothing more can start.
-const REVIEWED: usize = 8;
+pub(super) const REVIEWED: usize = 8;
 
 impl Scheduler {
     pub(super) fn note_passing(&mut self, passed: impl IntoIterator<Item = JobId>) {
@@ -68,10 +68,10 @@ impl Scheduler {
     }
 
     /// Likewise for some of the paused ones in turn, since others' tasks may have taken a job's place.
-    pub(super) fn review_pauses(&mut self, now: Time) -> bool {
+    pub(super) fn review_pauses(&mut self, most: usize, now: Time) -> bool {
         let pauses = self.queues.pauses();
         let next = pauses.range((self.reviewed.map_or(Unbounded, Excluded), Unbounded));
-        let due = next.chain(pauses).take(pauses.len().min(REVIEWED));
+        let due = next.chain(pauses).take(pauses.len().min(most));
         let due: Vec<_> = due.map(|(&queue, _)| queue).collect();
         self.reviewed = due.last().copied();
         due.into_iter().filter(|&queue| self.renew_pause(queue, now)).count() > 0
@@ -159,13 +159,13 @@ impl Scheduler {
         let passers = queues.charged_since(queue, part, since).flat_map(|entry| &entry.nodes);
         let outlook = LazyCell::new(|| self.outlook());
         let emptied = once_with(|| outlook.likely(Some(utmost), request, &scope)).flatten();
-        let likely = (self.nodes.vacant(request, &scope, &nodes::as_taken))
+        let near = (self.nodes.vacant(request, &scope, &nodes::as_taken))
             .chain(self.nodes.promising(request, &scope, 1))
-            .chain(passers.map(|&id| &self.nodes[id]))
-            .chain(emptied);
-        let likely = nodes::distinct(likely)
-            .take(request.nodes.count() + if self.nodes.are_few() { FEW } else { FEW / 2 });
-        let has_place = nodes::suffice(request, likely.filter(fits));
+            .chain(passers.map(|&id| &self.nodes[id]));
+        // Each has a number of its own, or the passers' nodes could crowd out the borrowers'.
+        let looks = request.nodes.count() + if self.nodes.are_few() { FEW } else { FEW / 2 };
+        let likely = nodes::distinct(near).take(looks).chain(nodes::distinct(emptied).take(looks));
+        let has_place = nodes::suffice(request, nodes::distinct(likely).filter(fits));
         has_place.then(|| Pause {
             job: job.id,
             part,

@@ -6,7 +6,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use crate::queues::BranchId;
 
 /// How many of those that rest until their turn are woken at a time.
-const IN_A_TURN: usize = 16;
+pub(super) const IN_A_TURN: usize = 16;
 
 /// How long a queue rests, the shortest first. Any rest ends when the queue itself changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,9 +43,13 @@ impl Resting {
         self.until_events.is_empty() && self.until_turn.is_empty()
     }
 
-    pub(super) fn wake(&mut self, mut wake: impl FnMut(BranchId)) {
+    pub(super) fn takes_turns(&self) -> bool {
+        self.until_turn.len() > IN_A_TURN
+    }
+
+    pub(super) fn wake(&mut self, in_turn: usize, mut wake: impl FnMut(BranchId)) {
         self.until_events.drain(..).for_each(&mut wake);
-        for _ in 0..IN_A_TURN {
+        for _ in 0..in_turn {
             let later =
                 self.until_turn.range((self.last_turn.map_or(Unbounded, Excluded), Unbounded));
             let Some(&queue) = later.chain(&self.until_turn).next() else { return };

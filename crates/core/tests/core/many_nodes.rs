@@ -41,6 +41,49 @@ fn an_owed_job_is_not_starved_by_its_own_queue_wherever_that_runs() {
 }
 
 #[test]
+fn an_owed_job_is_not_starved_by_passers_on_many_nodes_that_are_too_small_for_it() {
+    let mut nodes = vec![node(&[("A100", 40); 1]); 40];
+    nodes.extend(vec![node(&[("H100", 80); 8]); 8]);
+    let mut fleet = Fleet::of(nodes, "a gpu=24; b gpu=7");
+    for _ in 0..7 {
+        fleet.submit("queue=b gpu=1 cpu=5 model=H100");
+    }
+    fleet.submit("gpu=8 cpu=8");
+    let small = fleet.submit("queue=a user=ann gpu=1 model=A100 array=1-999");
+    let large = fleet.submit("queue=a user=bo gpu=8");
+    for _ in 0..200 {
+        fleet.succeed(small);
+        fleet.grace();
+    }
+    assert_eq!(fleet.nodes_of(large).len(), 1);
+}
+
+#[test]
+fn a_sweep_starts_what_any_number_of_queues_held_back_for_a_job_that_has_lost_its_place() {
+    const QUEUES: usize = 100;
+    let queues: String = (0..QUEUES).map(|n| format!("q{n} gpu=2 cpu=9 limit:gpu=2; ")).collect();
+    let mut fleet = Fleet::new(QUEUES, &format!("{queues} hog cpu=500"));
+    let mut submit_to_each = |words| -> Vec<_> {
+        (0..QUEUES).map(|n| fleet.submit(&format!("queue=q{n} {words}"))).collect()
+    };
+    submit_to_each("gpu=1 cpu=4.5");
+    submit_to_each("gpu=2 cpu=6");
+    let small = submit_to_each("gpu=1 cpu=0.5");
+    let started = |fleet: &Fleet| small.iter().flat_map(|&job| fleet.nodes_of(job)).count();
+    assert_eq!(started(&fleet), 0);
+
+    let mut swept = 0;
+    for hogs in 1..=5 {
+        fleet.submit("queue=hog cpu=3");
+        swept += hogs - started(&fleet);
+        assert!(fleet.scheduler.needs_sweep());
+        fleet.step(Scheduler::sweep);
+        assert_eq!(started(&fleet), hogs);
+    }
+    assert!(swept > 0, "the turns alone reached every one");
+}
+
+#[test]
 fn an_old_borrower_goes_before_any_last_resort() {
     let mut fleet = Fleet::of(vec![node(&[("A100", 40)]); 60], "a gpu=1; b gpu=59; c cpu=420");
     let borrower = fleet.submit("gpu=1");

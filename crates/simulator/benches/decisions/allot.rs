@@ -1,7 +1,6 @@
 //! The core, as the server drives it. Each task is a job of its own.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Instant;
 
 use allot_core::{
     Amount, AttemptId, Cap, Effect, Exit, Grant, Job, JobId, NodeId, Outcome, Policy, QueuePath,
@@ -77,14 +76,9 @@ impl Allot {
         Ok(())
     }
 
-    /// Returns when it first chose victims, if it did.
-    pub(crate) fn schedule(&mut self) -> Option<Instant> {
-        let mut chosen = None;
-        self.scheduler.schedule_watched(self.now, |effect| {
-            if let Effect::Stop { .. } = effect {
-                chosen.get_or_insert_with(Instant::now);
-            }
-        });
+    /// Returns whether there are victims.
+    pub(crate) fn schedule(&mut self) -> bool {
+        self.scheduler.schedule(self.now);
         while let Some(effect) = self.scheduler.poll_effect() {
             match effect {
                 Effect::Start { attempt, node, grant, .. } => {
@@ -95,7 +89,7 @@ impl Allot {
                 _ => {}
             }
         }
-        chosen
+        !self.victims.is_empty()
     }
 
     /// Victims go at once, and wait again.
@@ -106,7 +100,7 @@ impl Allot {
                 self.scheduler.end(victim, TERMINATED, self.now);
                 self.decisions.push(Decision::Stop { task: victim.job.0 });
             }
-            if self.schedule().is_none() {
+            if !self.schedule() {
                 return;
             }
         }

@@ -14,15 +14,10 @@ use crate::stream::BUSY_GUARANTEE_PERCENT;
 use crate::{Result, percentile, row, verdict};
 
 const TURNS: usize = 20;
-/// A 99th percentile differs by about this much between two runs of the same work.
-const NOISE: f64 = 1.25;
 
 pub(crate) fn victims(options: &Options) -> Result<()> {
     let in_a_turn = options.round / 100;
-    println!(
-        "from the start of a pass until an owed task has its victims, {} times",
-        TURNS * in_a_turn
-    );
+    println!("a pass that chooses victims for an owed task, {} times", TURNS * in_a_turn);
     let cluster = Cluster::draw(&options.mix, options.nodes, BUSY_GUARANTEE_PERCENT, None);
     let cluster = Cluster { reclaims: true, ..cluster };
     let backlogs = [1, 10, 100].map(|times| times * options.nodes / 2);
@@ -38,23 +33,16 @@ pub(crate) fn victims(options: &Options) -> Result<()> {
     }
 
     let mut tails = Vec::new();
-    for (lab, times) in labs.iter().zip(&times) {
-        let [choices, passes] = [0, 1].map(|which| {
-            let mut times: Vec<_> = times.iter().map(|each| each[which]).collect();
-            [50, 99].map(|percent| percentile(&mut times, percent))
-        });
-        let show = |[median, tail]: [f64; 2]| format!("median {median:.0} µs, 99th {tail:.0} µs");
+    for (lab, times) in labs.iter().zip(&mut times) {
+        let [median, tail] = [50, 99].map(|percent| percentile(times, percent));
         row(
             &format!("{} waiting, {:.1}% full", lab.backlog, 100.0 * lab.fullness()),
-            &show(choices),
+            &format!("median {median:.0} µs, 99th {tail:.0} µs"),
         );
-        row("  the whole pass", &show(passes));
-        tails.push(choices[1]);
+        tails.push(tail);
     }
     let ratio = tails[1].max(tails[2]) / tails[0];
-    let target =
-        format!("the 99th percentile does not grow, so at most {NOISE} times ({ratio:.2})");
-    verdict(&target, ratio <= NOISE);
+    verdict(&format!("the 99th percentile does not grow ({ratio:.2} times)"), ratio <= 1.0);
     Ok(())
 }
 
@@ -80,9 +68,8 @@ impl<'a> Lab<'a> {
         Ok(lab)
     }
 
-    /// Owed tasks come and go until one needs victims. Returns the microseconds until that pass has
-    /// chosen them, and until its end.
-    fn reclaim(&mut self) -> Result<[f64; 2]> {
+    /// Owed tasks come and go until one needs victims. Returns the microseconds of that pass.
+    fn reclaim(&mut self) -> Result<f64> {
         for _ in 0..1000 {
             self.replace_a_borrower()?;
             let shape = self.cluster.draw_shape(self.mix, &mut self.random);
@@ -90,17 +77,17 @@ impl<'a> Lab<'a> {
             let task = self.arrive(queue, shape)?;
 
             let began = Instant::now();
-            let chosen = self.allot.schedule();
-            let ended = Instant::now();
+            let has_victims = self.allot.schedule();
+            let took = began.elapsed();
 
             self.allot.pass();
             let is_served = self.allot.is_running(task);
             self.allot.end(task)?;
             self.note_starts(Some(task));
             // Without a GPU it is not owed, and any victims are another's.
-            if let Some(chosen) = chosen.filter(|_| self.cluster.shapes[shape].gpu > 0) {
+            if has_victims && self.cluster.shapes[shape].gpu > 0 {
                 is_served.then_some(()).ok_or("tasks were stopped for one that did not start")?;
-                return Ok([chosen, ended].map(|at| (at - began).as_secs_f64() * 1e6));
+                return Ok(took.as_secs_f64() * 1e6);
             }
         }
         Err("no owed task needs victims".into())
