@@ -1,6 +1,7 @@
 //! The agent's logic: the way of a launch to a keeper, and what the server is told.
 
 mod keepers;
+mod meeting;
 mod program;
 #[cfg(test)]
 mod tests;
@@ -11,12 +12,12 @@ use std::time::Duration;
 
 use allot_core::{AttemptId, JobId, Outcome, StopCause, Time};
 use allot_protocol::Protection;
-use allot_protocol::agent::{End, FromAgent, Launch, Start, ToAgent};
-use allot_protocol::keeper::ToKeeper;
+use allot_protocol::agent::{End, FromAgent, Greeting, Launch, Start, ToAgent};
+use allot_protocol::keeper::{FromKeeper, ToKeeper};
 
 use self::keepers::Keepers;
 use crate::steward::{Steward, Verdict};
-use crate::{Event, Host, Inventory, KeeperId};
+use crate::{Event, Host, Inventory, KeeperEvent, KeeperId};
 
 #[derive(Debug, Default)]
 pub struct Setup {
@@ -26,6 +27,10 @@ pub struct Setup {
     pub logs: PathBuf,
     pub last_logged: Option<JobId>,
     pub grace: Duration,
+    /// The server is on another machine.
+    pub is_remote: bool,
+    /// Its tasks end with it.
+    pub is_tied: bool,
 }
 
 #[derive(Debug)]
@@ -41,6 +46,8 @@ pub struct Agent<H> {
     unplaced: VecDeque<(Launch, BTreeMap<String, String>)>,
     /// Their keepers remember them until their devices are clean, in case this agent dies first.
     stored: Vec<AttemptId>,
+    /// When the server last had word from here, since the machine booted.
+    heard: Duration,
     outbox: VecDeque<FromAgent>,
 }
 
@@ -55,6 +62,7 @@ impl<H: Host> Agent<H> {
             joining: Some(Vec::new()),
             unplaced: VecDeque::new(),
             stored: Vec::new(),
+            heard: Duration::ZERO,
             outbox: VecDeque::new(),
         };
         agent.join_when_ready();
@@ -104,11 +112,24 @@ impl<H: Host> Agent<H> {
         self.setup.grace = grace;
     }
 
+    pub(crate) fn renew_leases(&mut self, heard: Duration) {
+        self.heard = heard;
+        self.keepers.tell_all(
+            &mut self.host,
+            |start| start.lease.is_some(),
+            &ToKeeper::Heard(heard),
+        );
+    }
+
+    pub(crate) fn lose_server(&mut self) {
+        self.keepers.tell_all(&mut self.host, |_| true, &ToKeeper::Cut);
+    }
+
     pub fn handle_server(&mut self, message: ToAgent, now: Time) {
         match message {
             ToAgent::Launch(launch) => {
                 if !self.knows(launch.start.attempt) {
-                    self.steward.admit(&mut self.host, launch, now);
+                    self.steward.admit(&mut self.host, *launch, now);
                 }
             }
             ToAgent::Stop(attempt) => {
@@ -130,12 +151,12 @@ impl<H: Host> Agent<H> {
                 let waiting = unplaced.chain(self.steward.launch_mut(attempt));
                 waiting.filter(|l| l.start.attempt == attempt).for_each(|l| l.time = time);
             }
-            ToAgent::Exec(attempt, guest, account) => {
-                self.keepers.tell(
-                    &mut self.host,
-                    attempt,
-                    &ToKeeper::Exec(attempt, program::of_guest(*guest, account)),
-                );
+            ToAgent::Exec { strand, guest, account, .. } => {
+                let order = ToKeeper::Exec(strand, program::of_guest(*guest, account));
+                self.keepers.tell(&mut self.host, strand.attempt, &order);
+            }
+            ToAgent::Relay(strand, cue) => {
+                self.keepers.tell(&mut self.host, strand.attempt, &ToKeeper::Relay(strand, cue));
             }
             ToAgent::Stored(attempts) => {
                 self.stored.extend(attempts);
@@ -149,6 +170,10 @@ impl<H: Host> Agent<H> {
 
     pub fn handle_host(&mut self, event: Event, now: Time) {
         match event {
+            Event::Keeper(_, KeeperEvent::Said(FromKeeper::Relay(strand, packet))) => {
+                self.outbox
+                    .extend(self.joining.is_none().then_some(FromAgent::Relay(strand, packet)));
+            }
             Event::Keeper(id, event) => {
                 let ends = self.keepers.hear(&mut self.host, id, event, now);
                 self.take_ends(ends);
@@ -184,14 +209,14 @@ impl<H: Host> Agent<H> {
             let running: Vec<_> = self.keepers.running().cloned().collect();
             ended.sort_by_key(|end| (end.at, end.start.attempt));
             self.steward.adopt(&mut self.host, &running, &ended);
-            self.outbox.push_back(FromAgent::Joined {
+            self.outbox.push_back(FromAgent::Joined(Box::new(Greeting {
                 node: self.setup.inventory.node_spec(),
                 protection: self.setup.protection.clone(),
                 boot: self.setup.boot.clone(),
                 running,
                 ended,
                 last_logged: self.setup.last_logged,
-            });
+            })));
         }
     }
 
@@ -222,13 +247,21 @@ impl<H: Host> Agent<H> {
         while let Some((mut launch, variables)) = self.unplaced.pop_front() {
             // Its keeper counts the time of its end from here.
             launch.start.at = launch.start.at.max(now);
+            if launch.meeting.is_some() && launch.start.port.is_none() {
+                let is_promised = |port| self.keepers.running().any(|it| it.port == Some(port));
+                let port = *launch.start.port.insert(meeting::free_port(is_promised));
+                self.outbox.push_back(FromAgent::Port(launch.start.attempt, port));
+            }
             let Some(id) = self.keepers.assign(&mut self.host, &launch.start, now) else {
                 return self.unplaced.push_front((launch, variables));
             };
             let program = program::of_task(&launch, variables, &self.setup);
             let (Launch { start, time, .. }, grace) = (launch, self.setup.grace);
             let bounds = Box::new(program::bounds(&start.grant, &self.setup));
-            self.host.send(id, &ToKeeper::Run { start, time, grace, program, bounds });
+            self.host.send(
+                id,
+                &ToKeeper::Run { start, time, grace, program, bounds, heard: self.heard },
+            );
         }
         self.keepers.retry_at = None;
     }

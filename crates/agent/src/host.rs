@@ -6,7 +6,6 @@ mod plugins;
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, File};
 use std::io;
-use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -17,7 +16,7 @@ use allot_config::Home;
 use allot_core::{DeviceId, JobId, OutageCause, Resource};
 use allot_discovery::claim::{Claim, ClaimError, Claimant, Claims};
 use allot_protocol::keeper::{FromKeeper, ToKeeper, VERSION};
-use allot_protocol::{ChannelError, Link, socket};
+use allot_protocol::{Channel, ChannelError, Link, socket};
 use mio::{Registry, Token, Waker};
 
 use self::chores::LogShredder;
@@ -159,7 +158,8 @@ impl LocalHost {
 
     fn connect(&mut self, id: KeeperId) -> io::Result<()> {
         let token = Token(HOST_TOKEN | id.0 as usize);
-        let link = Link::new(socket::connect(&self.socket(id))?, &self.registry, token)?;
+        let link =
+            Link::new(Channel::new(socket::connect(&self.socket(id))?), &self.registry, token)?;
         self.links.insert(id, link);
         Ok(())
     }
@@ -262,8 +262,8 @@ impl Host for LocalHost {
     }
 
     fn dismiss(&mut self, keeper: KeeperId) {
-        if let Some(link) = self.links.get(&keeper) {
-            link.channel.stream().shutdown(Shutdown::Write).ok();
+        if let Some(link) = self.links.get_mut(&keeper) {
+            link.channel.stop_sending();
         }
     }
 

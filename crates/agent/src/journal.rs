@@ -122,7 +122,7 @@ mod tests {
 
     fn end(index: u32) -> End {
         let attempt = AttemptId { job: JobId(1), index, number: 1 };
-        let start = Start { attempt, grant: Grant::default(), at: Time(5) };
+        let start = Start::new(attempt, Grant::default(), Time(5));
         End { start, outcome: Outcome::SUCCESS, at: Time(9) }
     }
 

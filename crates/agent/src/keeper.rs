@@ -6,6 +6,7 @@
 
 mod enclosure;
 mod process;
+mod relay;
 mod spawn;
 mod task;
 
@@ -15,7 +16,7 @@ use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use allot_core::{AttemptId, Outcome, StopCause};
@@ -31,7 +32,7 @@ pub(crate) use self::spawn::OWN_ERROR;
 use self::spawn::Spawner;
 use self::task::Task;
 use crate::journal::{Header, Journal, Record};
-use crate::sys;
+use crate::{clock, sys};
 
 /// allot's binary becomes a keeper when it is started under this name.
 pub const NAME: &str = "allot-keeper";
@@ -55,7 +56,8 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> io::Result<()> {
     let Header { means, claims: (folder, owner), .. } = journal.header.clone();
     let mark = journal.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let enclosure = Enclosure::new(mark.clone(), means, folder.0.into(), owner);
-    let spawner = Spawner::new(enclosure, mark)?;
+    let own_folder = journal.path.parent().unwrap_or(&journal.path).to_owned();
+    let spawner = Spawner::new(enclosure, mark, own_folder)?;
     let socket = socket.into();
     Keeper {
         listener,
@@ -65,6 +67,8 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> io::Result<()> {
         spawner,
         agent: None,
         task: None,
+        is_tied: false,
+        held: None,
         owed: vec![],
     }
     .serve()
@@ -78,6 +82,10 @@ struct Keeper {
     spawner: Spawner,
     agent: Option<Channel>,
     task: Option<Task>,
+    /// The task ends with the agent.
+    is_tied: bool,
+    /// The task's end, until a relayed client has its output.
+    held: Option<End>,
     /// The ends that the server has not yet stored.
     owed: Vec<End>,
 }
@@ -122,6 +130,11 @@ impl Keeper {
                 Err(error @ ChannelError::Malformed(_)) => log(&error),
                 Err(_) => {
                     self.agent = None;
+                    self.obey(ToKeeper::Cut);
+                    if let Some(task) = self.task.as_mut().filter(|_| self.is_tied) {
+                        task.cancel(Duration::ZERO);
+                        task.cut_short(StopCause::Cancelled, Duration::ZERO);
+                    }
                     self.sync();
                 }
             }
@@ -131,21 +144,30 @@ impl Keeper {
     fn obey(&mut self, message: ToKeeper) {
         match message {
             ToKeeper::Run { .. } if self.task.is_some() => {}
-            ToKeeper::Run { start, time, grace, program, bounds } => {
-                if let Err(cause) = self.begin(&start, &bounds, program.environment.nice) {
-                    let outcome = Outcome::NotStarted { cause, code: OWN_ERROR };
-                    return self.report(End { at: start.at, start, outcome });
+            ToKeeper::Run { start, time, grace, program, bounds, heard } => {
+                if let Err(outcome) = self.begin(&start, &bounds, program.environment.nice, heard) {
+                    let end = End { at: start.at, start, outcome };
+                    complain(self.journal.append(&Record::Ended(end.clone())));
+                    return self.report(end);
                 }
-                self.task = Some(Task::new(start, time, grace, program, &mut self.spawner));
+                self.is_tied = bounds.is_tied;
+                let task = Task::new(start, time, grace, program, &mut self.spawner);
+                self.task.insert(task).renew_lease(heard);
             }
-            ToKeeper::Exec(attempt, program) => match running(&mut self.task, attempt) {
-                Some(task) => task.admit(program, &mut self.spawner),
+            ToKeeper::Exec(strand, program) => match running(&mut self.task, strand.attempt) {
+                Some(task) => task.admit(strand, program, &mut self.spawner),
                 None => process::turn_away(&program),
             },
+            ToKeeper::Relay(strand, cue) => {
+                if let Some(task) = &mut self.task {
+                    task.take_cue(strand, cue, &mut self.spawner);
+                }
+            }
+            ToKeeper::Heard(at) => self.task.iter_mut().for_each(|task| task.renew_lease(at)),
+            ToKeeper::Cut => self.task.iter_mut().for_each(|it| it.lose_server(&mut self.spawner)),
             ToKeeper::Stop(attempt, grace) => {
                 if let Some(task) = running(&mut self.task, attempt) {
-                    task.set_grace(grace);
-                    task.stop(StopCause::Cancelled);
+                    task.cancel(grace);
                 }
             }
             ToKeeper::Limit(attempt, time) => {
@@ -162,41 +184,65 @@ impl Keeper {
                 self.owed.retain(|end| !stored.contains(&end.start.attempt));
                 complain(self.journal.append(&Record::Forgotten(stored)));
                 let running = self.task.as_ref().map(|task| &task.start);
-                complain(self.journal.compact(&self.owed, running));
+                if self.held.is_none() {
+                    complain(self.journal.compact(&self.owed, running));
+                }
             }
         }
     }
 
-    fn begin(&mut self, start: &Start, bounds: &Bounds, nice: i32) -> Result<(), String> {
+    fn begin(
+        &mut self,
+        start: &Start,
+        bounds: &Bounds,
+        nice: i32,
+        heard: Duration,
+    ) -> Result<(), Outcome> {
+        // It may have been so long on its way that it runs elsewhere by now.
+        if start.lease.is_some_and(|lease| heard.saturating_add(lease) <= clock::since_boot()) {
+            return Err(Outcome::Withdrawn(StopCause::LeaseRanOut));
+        }
+        let not_started = |cause| Outcome::NotStarted { cause, code: OWN_ERROR };
         // Unrecorded, it could be run a second time.
-        (self.journal.append(&Record::Started(start.clone())))
-            .map_err(|error| format!("cannot write {}: {error}", self.journal.path.display()))?;
-        self.spawner.enclosure.close(bounds, nice).map_err(|error| error.to_string())
+        (self.journal.append(&Record::Started(start.clone()))).map_err(|error| {
+            not_started(format!("cannot write {}: {error}", self.journal.path.display()))
+        })?;
+        self.spawner.enclosure.close(bounds, nice).map_err(|error| not_started(error.to_string()))
     }
 
     fn advance(&mut self) {
-        let Some(end) = self.task.as_mut().and_then(|task| task.advance(&mut self.spawner)) else {
-            return;
-        };
-        let outcome = end.outcome.clone();
-        self.report(end);
-        if let Some(task) = self.task.take() {
-            task.close(&outcome);
+        let Some(task) = &mut self.task else { return };
+        if let Some(end) = task.advance(&mut self.spawner) {
+            complain(self.journal.append(&Record::Ended(end.clone())));
+            task.close(&end.outcome);
+            if self.agent.is_none() {
+                complain(self.journal.sync());
+            }
+            self.held = Some(end);
+        }
+        while let Some((strand, packet)) = task.poll_packet() {
+            self.agent
+                .iter_mut()
+                .for_each(|agent| agent.queue(&FromKeeper::Relay(strand, packet.clone())));
+        }
+        match self.held.take_if(|_| task.is_delivered()) {
+            Some(end) => self.report(end),
+            None => self.agent.iter_mut().for_each(Channel::flush),
         }
     }
 
+    /// For an end that is in the journal.
     fn report(&mut self, end: End) {
-        complain(self.journal.append(&Record::Ended(end.clone())));
+        self.task = None;
         self.owed.push(end.clone());
-        match &mut self.agent {
-            Some(agent) => agent.send(&FromKeeper::Ended(end)),
-            None => self.sync(),
+        if let Some(agent) = &mut self.agent {
+            agent.send(&FromKeeper::Ended(end));
         }
     }
 
     /// With no server to store them, ends have to outlast a reboot here.
     fn sync(&self) {
-        if !self.owed.is_empty() {
+        if !self.owed.is_empty() || self.held.is_some() {
             complain(self.journal.sync());
         }
     }
@@ -210,8 +256,7 @@ impl Keeper {
             Some(agent) => PollFd::new(agent, PollFlags::IN),
             None => PollFd::new(&self.listener, PollFlags::IN),
         });
-        let clients = self.task.iter().flat_map(Task::clients);
-        sources.extend(clients.map(|client| PollFd::new(client, PollFlags::IN)));
+        sources.extend(self.task.iter().flat_map(Task::sources));
         let timeout = (self.task.as_ref().and_then(Task::deadline))
             .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
         match rustix::event::poll(&mut sources, timeout.as_ref()) {

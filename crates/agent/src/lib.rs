@@ -5,6 +5,8 @@
 
 mod agent;
 mod cgroup;
+mod clock;
+mod errands;
 mod fence;
 mod host;
 mod inventory;
@@ -12,13 +14,19 @@ mod isolation;
 mod journal;
 pub mod keeper;
 mod machine;
+mod outfit;
+pub mod premises;
 mod processes;
 pub mod reader;
+pub mod remote;
 mod steward;
 mod sys;
+pub mod users;
 mod variables;
 
 pub use agent::{Agent, Setup};
+pub use clock::Clock;
+pub use errands::Errands;
 pub use host::{LocalHost, boot_id, outsider};
 pub use inventory::{Asker, Counted, Found, Inventory, InventoryError, distance};
 pub use isolation::{Isolation, IsolationError};
@@ -26,5 +34,6 @@ pub use machine::{
     DeviceHost, Event, Finding, Host, KeeperEvent, KeeperId, Owner, PluginCall, PluginEvent,
     Preparation, Remains,
 };
+pub use outfit::{Outfit, OutfitError};
 pub use sys::{leave_session, peer_groups};
 pub use variables::addresses_variable;

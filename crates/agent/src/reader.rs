@@ -6,15 +6,14 @@
 use std::fs::{self, DirEntry, File};
 use std::io::{self, BufReader, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Child};
 
 use allot_core::{IndexSet, JobId};
 use allot_protocol::client::Reply;
-use allot_protocol::reader::{self, ToReader, Warrant};
-use allot_protocol::{Channel, Command, Spec, encode};
+use allot_protocol::reader::{self, Part, Reading, ToReader, Warrant};
+use allot_protocol::{Channel, encode};
 use rustix::fs::{FileType, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 
@@ -26,14 +25,14 @@ pub const NAME: &str = "allot-reader";
 const LARGEST_MESSAGE: usize = 1 << 10;
 
 /// It ends when the client hangs up. `logs` is allot's own folder.
-pub fn start(warrant: &Warrant, client: UnixStream, logs: &Path) -> io::Result<Child> {
+pub fn start(warrant: &Warrant, client: OwnedFd, logs: &Path) -> io::Result<Child> {
     // Arguments would show to all, and a pipe could fill.
     let mut input = File::from(rustix::fs::memfd_create(NAME, MemfdFlags::CLOEXEC)?);
     input.write_all(&encode(warrant))?;
     input.rewind()?;
     let mut command = process::Command::new("/proc/self/exe");
     command.arg0(NAME).env_clear().current_dir(logs);
-    command.stdin(input).stdout(OwnedFd::from(client)).stderr(process::Stdio::null()).spawn()
+    command.stdin(input).stdout(client).stderr(process::Stdio::null()).spawn()
 }
 
 pub fn run() -> io::Result<()> {
@@ -46,19 +45,15 @@ pub fn run() -> io::Result<()> {
     account.map_or(Ok(()), |account| Credentials::from(&account).assume())?;
 
     let mut client = Channel::new(io::stdout().as_fd().try_clone_to_owned()?.into());
-    let (command, attach) = (Command::Words(Vec::new()), spec.attach.as_ref().map(|_| "".into()));
-    client.send(&Reply::Logs(Box::new(Spec { command, attach, ..spec.clone() })));
+    client.send(&Reply::Logs(Box::new(spec.clone().without_command())));
     let (tasks, here) = (spec.tasks(), Path::new(""));
     while let Ok(Some(request)) = client.receive_within(LARGEST_MESSAGE) {
         match request {
             ToReader::List => client.send(&logged_tasks(here, job)),
-            ToReader::Open { index, is_error } => {
-                let path = match is_error {
-                    true => spec.error_path(job, index),
-                    false => Some(spec.output_path(job, index, here)),
-                };
-                let path = path.filter(|_| tasks.contains(index)).ok_or(Errno::NOENT);
-                reader::send_file(client.stream(), path.and_then(|path| open(&path)))?;
+            ToReader::Open(stream) => {
+                let path = spec.path(job, stream, here).filter(|_| tasks.contains(stream.index));
+                let uid = rustix::process::geteuid().as_raw();
+                reader::send_file(&client, path.ok_or(Errno::NOENT).and_then(|it| open(&it, uid)))?;
             }
         }
     }
@@ -77,22 +72,42 @@ pub fn last_logged_job(logs: &Path) -> Option<JobId> {
     logs.flatten().filter_map(number).max().map(|id| JobId(id.into()))
 }
 
-/// That of `7.log`, or of an array's folder `7`.
+/// That a log's name begins with, or that of an array's folder.
 fn number(entry: DirEntry) -> Option<u32> {
     let name = entry.file_name().into_string().ok()?;
     let is_folder = entry.file_type().ok()?.is_dir();
-    (if is_folder { &name } else { name.strip_suffix(".log")? }).parse().ok()
+    (if is_folder { &name } else { name.strip_suffix(".log")?.split('.').next()? }).parse().ok()
+}
+
+/// For a client elsewhere. It blocks for as long as the owner's file system does. `logs` is allot's own
+/// folder, to which the owner need have no way.
+pub fn read(
+    Reading { path, account, offset, .. }: &Reading,
+    logs: &Path,
+) -> Result<Option<Part>, String> {
+    let owner = account.as_ref().map_or(rustix::process::geteuid().as_raw(), |it| it.uid);
+    let read = || reader::part_of(&open(&logs.join(path.as_path()), owner)?.into(), *offset);
+    let part: io::Result<_> = match account.as_ref().filter(|_| path.as_path().is_absolute()) {
+        Some(account) => Credentials::from(account).act(read).and_then(|part| part),
+        None => read(),
+    };
+    match part {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        part => part.map(Some).map_err(|error| reader::explain(error).to_string()),
+    }
+}
+
+/// Likewise on a node, for a file that the user named.
+pub(crate) fn read_by_name(reading: Reading) -> Result<Option<Part>, String> {
+    let account = crate::users::switch_to(&reading.user, reading.account.as_ref())?;
+    read(&Reading { account, ..reading }, Path::new("/"))
 }
 
 /// Only a plain file of the owner's, with no other name: anything else may have been put in the
 /// log's place.
-fn open(path: &Path) -> Result<OwnedFd, Errno> {
+fn open(path: &Path, owner: u32) -> Result<OwnedFd, Errno> {
     let check = |found: rustix::fs::Stat| match FileType::from_raw_mode(found.st_mode) {
-        FileType::RegularFile
-            if found.st_uid == rustix::process::geteuid().as_raw() && found.st_nlink <= 1 =>
-        {
-            Ok(())
-        }
+        FileType::RegularFile if found.st_uid == owner && found.st_nlink <= 1 => Ok(()),
         FileType::RegularFile | FileType::Symlink => Err(Errno::PERM),
         // Such as `/dev/null`, which keeps nothing.
         _ => Err(Errno::NOENT),

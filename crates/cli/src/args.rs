@@ -2,6 +2,7 @@
 
 pub(crate) mod check;
 mod devices;
+mod machines;
 mod request;
 pub(crate) mod simulate;
 pub(crate) mod spark;
@@ -16,6 +17,7 @@ use clap::error::ErrorKind;
 use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub(crate) use self::devices::{Claim, Drain, Place};
+pub(crate) use self::machines::{Agent, CreateToken, Forget, Nodes, Token};
 pub(crate) use self::request::{Array, JobArgs, Needs};
 pub(crate) use self::values::TimeLimit;
 
@@ -39,6 +41,10 @@ pub(crate) struct Cli {
     /// Configuration file. Without ALLOT_HOME, it gets a state folder and a server of its own
     #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
     pub(crate) config: Vec<PathBuf>,
+    /// A file with a token for a server on another machine (- for standard input), in place of
+    /// ALLOT_TOKEN
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    pub(crate) token_file: Option<PathBuf>,
     #[command(subcommand)]
     pub(crate) command: Command,
 }
@@ -52,7 +58,7 @@ impl Cli {
             && let Ok(mut matches) = parser.try_get_matches_from(words())
             && let Ok(args) = JobArgs::from_arg_matches_mut(&mut matches)
         {
-            return Ok(Self { config: Vec::new(), command: Command::Run(args) });
+            return Ok(Self { config: Vec::new(), token_file: None, command: Command::Run(args) });
         }
         let cli = Self::try_parse()?;
         if cli.config.len() > 1 && !matches!(cli.command, Command::Simulate(_)) {
@@ -101,7 +107,9 @@ Examples:
     /// Say why a job is waiting, or how it ended
     Why(Show),
     /// Show each resource and who holds how much of it. Never starts a server
-    Nodes(Format),
+    Nodes(Nodes),
+    /// Show each pool's target, its nodes, and what holds it back
+    Pools(Format),
     /// Draw the tree of queues, with what each is guaranteed, uses, borrows and waits for
     ///
     /// An amount in brackets is an allowance: what a guarantee brings with it of a resource that it
@@ -129,6 +137,21 @@ Examples:
     Drain(Drain),
     /// End the drain of a node, or the drain or quarantine of devices
     Resume(Place),
+    /// Declare an unreachable node gone: its tasks count as lost, and may be retried elsewhere
+    ///
+    /// Be sure that they have ended. If they have not, they run twice until the node returns.
+    Forget(Forget),
+    /// Make, list and revoke the tokens that let other machines in
+    #[command(subcommand)]
+    Token(Token),
+    /// Offer this machine to the server that made a token, in the foreground
+    ///
+    /// The token is in ALLOT_TOKEN or --token-file. Stopping the agent stops no task.
+    #[command(after_help = "\
+Examples:
+  ALLOT_TOKEN=allot1_... allot agent
+  allot agent --token-file /etc/allot/token --name lab2")]
+    Agent(Agent),
     /// Show the CPUs, memory and devices of this machine, and who found them. Needs no server
     Discover(Format),
     /// Validate the configuration, and show each queue's amounts. Needs no server
@@ -220,7 +243,7 @@ pub(crate) struct Logs {
     /// Go on printing until the tasks have finished
     #[arg(short, long)]
     pub(crate) follow: bool,
-    /// Start each line with its task's index
+    /// Start each line with its task's index, or its rank
     #[arg(short, long)]
     pub(crate) label: bool,
 }

@@ -4,6 +4,7 @@ mod bar;
 mod lines;
 mod many;
 mod one;
+mod relayed;
 mod terminal;
 
 use std::ffi::c_int;
@@ -13,6 +14,7 @@ use std::{fs, io};
 
 use allot_core::Outcome;
 use allot_protocol::client::Progress;
+use allot_protocol::relay::{FromTask, Packet, Strand, ToTask};
 use allot_protocol::{attach, socket};
 use rustix::event::PollFd;
 use rustix::process::Signal;
@@ -23,17 +25,22 @@ use signal_hook::iterator::exfiltrator::SignalOnly;
 pub(crate) use self::lines::Lines;
 pub(crate) use self::many::Many;
 pub(crate) use self::one::One;
+use self::relayed::Relayed;
 use crate::error::{Context, Result};
 use crate::ready::{Ready, readable};
-use crate::render::note;
 use crate::submission::random_name;
 
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "fish"];
 
 /// What a job's tasks get as their standard streams.
 pub(crate) trait Streams {
     /// A keeper has called, to start a task.
     fn attach(&mut self, keeper: UnixStream) -> Result<()>;
+    /// Whether one process stands in for this one, and gets its input and signals.
+    fn is_sole(&self) -> bool {
+        false
+    }
     /// Whether attaching a task now would put the user's terminal in raw mode.
     fn needs_terminal(&self) -> bool {
         false
@@ -43,9 +50,9 @@ pub(crate) trait Streams {
     /// Passes a signal on. Returns whether there was a task to take it.
     fn forward(&mut self, signal: c_int) -> bool;
     fn show(&mut self, _progress: &Progress) {}
-    /// Says something to the user, between the tasks' own words.
-    fn tell(&mut self, news: &str) {
-        note(news);
+    /// For whatever else is written, between the tasks' own words.
+    fn around<T>(&self, write: impl FnOnce() -> T) -> T {
+        write()
     }
     /// When to pump although nothing has happened.
     fn timeout(&self) -> Option<Duration> {
@@ -67,6 +74,7 @@ pub(crate) trait Streams {
 pub(crate) struct Attachment<S> {
     pub(crate) name: String,
     pub(crate) streams: S,
+    relayed: Relayed,
     listener: UnixListener,
     signals: SignalDelivery<UnixStream, SignalOnly>,
     was_interrupted: bool,
@@ -82,6 +90,7 @@ impl<S: Streams> Attachment<S> {
         Ok(Self {
             name,
             streams,
+            relayed: Relayed::default(),
             listener,
             signals: signals.to("catch signals")?,
             was_interrupted: false,
@@ -105,21 +114,25 @@ impl<S: Streams> Attachment<S> {
     ) -> Result<Option<c_int>> {
         let mut sources = self.streams.sources();
         sources.extend([readable(&self.listener), readable(self.signals.get_read())]);
-        sources.extend(other);
-        let ready = Ready::wait(sources, timeout.into_iter().chain(self.streams.timeout()).min())?;
+        sources.extend(other.into_iter().chain(self.relayed.source()));
+        let look = self.relayed.is_waiting_for_keyboard().then_some(LOOK_EVERY);
+        let ready = Ready::wait(
+            sources,
+            [timeout, self.streams.timeout(), look].into_iter().flatten().min(),
+        )?;
 
         // Alone, since a suspension would leave the rest of what is ready out of date.
         if ready.has(self.signals.get_read()) {
             return Ok(self.forward_signals());
         }
         self.streams.pump(&ready)?;
+        self.relayed.pump(&ready);
         if ready.has(&self.listener) {
             match self.listener.accept() {
                 // An abstract socket has no permissions to keep others out.
                 Ok((keeper, _)) if is_trusted(&keeper) => {
-                    if self.streams.needs_terminal() {
-                        self.signals.handle().add_signal(SIGHUP).to("catch signals")?;
-                    }
+                    self.catch_hang_up()?;
+                    self.relayed.step_aside();
                     self.streams.attach(keeper)?;
                 }
                 Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
@@ -131,11 +144,46 @@ impl<S: Streams> Attachment<S> {
         Ok(None)
     }
 
+    fn catch_hang_up(&self) -> Result<()> {
+        let hang_up = self.streams.needs_terminal().then_some(SIGHUP);
+        hang_up
+            .map_or(Ok(()), |signal| self.signals.handle().add_signal(signal))
+            .to("catch signals")
+    }
+
+    /// Takes what relayed processes have sent, and returns what is to be sent to them.
+    pub(crate) fn relay(
+        &mut self,
+        packets: impl IntoIterator<Item = (Strand, Packet<FromTask>)>,
+    ) -> Result<Vec<(Strand, Packet<ToTask>)>> {
+        for (strand, packet) in packets {
+            if let Packet::Item(0, _) = packet {
+                self.catch_hang_up()?;
+            }
+            self.relayed.receive(strand, packet, &self.streams)?;
+        }
+        Ok(self.relayed.take_packets().collect())
+    }
+
+    /// How the one task's latest attempt ended, in its keeper's words.
+    pub(crate) fn outcome(&self) -> Option<&Outcome> {
+        self.relayed
+            .outcome
+            .as_ref()
+            .or(self.streams.outcome().filter(|_| !self.relayed.is_attached()))
+    }
+
+    /// Writes out what is left.
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        self.relayed.finish(&self.streams)?;
+        self.streams.finish()
+    }
+
     fn forward_signals(&mut self) -> Option<c_int> {
         let mut unheeded = None;
         for signal in self.signals.pending() {
             self.was_interrupted |= signal == SIGINT;
-            match (self.streams.forward(signal), signal) {
+            match (self.relayed.forward(signal) || self.streams.forward(signal), signal) {
                 (false, SIGINT | SIGTERM | SIGQUIT) | (_, SIGHUP) => unheeded = Some(signal),
                 (false, SIGTSTP) => unheeded = unheeded.or(Some(signal)),
                 _ => {}
@@ -147,7 +195,7 @@ impl<S: Streams> Attachment<S> {
     /// Call it last, if the task ended as if by SIGINT, so that Ctrl-C also ends whatever loop
     /// or script this is part of.
     pub(crate) fn pass_on_interrupt(&self) {
-        if self.streams.was_interrupt_typed() {
+        if self.streams.was_interrupt_typed() || self.relayed.was_interrupt_typed {
             rustix::process::kill_current_process_group(Signal::INT).ok();
         } else if !self.was_interrupted {
             return;
@@ -160,6 +208,21 @@ impl<S: Streams> Attachment<S> {
         if SHELLS.iter().any(|shell| parent.ends_with(shell)) {
             signal_hook::low_level::emulate_default_handler(SIGINT).ok();
         }
+    }
+}
+
+impl Attachment<One> {
+    pub(crate) fn has_begun(&self) -> bool {
+        self.streams.has_begun || self.relayed.has_begun
+    }
+
+    pub(crate) fn is_attached(&self) -> bool {
+        self.streams.is_attached() || self.relayed.is_attached()
+    }
+
+    /// Whether it needs the server no more.
+    pub(crate) fn is_direct(&self) -> bool {
+        self.streams.has_begun
     }
 }
 

@@ -2,8 +2,8 @@
 
 mod connection;
 mod logout;
+mod logs;
 mod mismatch;
-mod reader;
 pub(crate) mod start;
 mod watch;
 
@@ -12,7 +12,7 @@ use allot_protocol::Spec;
 use allot_protocol::client::{Ask, JobView, Reply, Submission, Target, TaskView};
 
 pub(crate) use self::connection::Connection;
-pub(crate) use self::reader::Reader;
+pub(crate) use self::logs::Logs;
 pub(crate) use self::watch::Watch;
 use crate::error::{Error, Result};
 use crate::site::Site;
@@ -44,7 +44,7 @@ impl<'a> Client<'a> {
                 }
             }
         }
-        Err(Error::ServerLost(self.site.home.server_log()))
+        Err(Error::lost(self.site))
     }
 
     pub(crate) fn submit(&mut self, submission: Submission) -> Result<JobId> {
@@ -115,9 +115,28 @@ impl<'a> Client<'a> {
     }
 
     /// Also says where the job's output goes.
-    pub(crate) fn reader(mut self, job: JobId) -> Result<(Spec, Reader)> {
+    pub(crate) fn logs(mut self, job: JobId) -> Result<(Spec, Logs<'a>)> {
         let Reply::Logs(spec) = self.ask(Ask::Logs(job))? else { return Err(Error::Unexpected) };
-        Ok((*spec, Reader(self.take_connection()?.into_channel())))
+        if self.is_remote() {
+            return Ok((*spec, Logs::through(self)));
+        }
+        Ok((*spec, Logs::Reader(self.take_connection()?.into_channel())))
+    }
+
+    /// Like the next, it is known once something has been asked.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.connection.as_ref().and_then(Connection::welcome).is_some_and(|it| it.is_remote)
+    }
+
+    /// Whether tasks may run on another machine than this.
+    pub(crate) fn has_other_machines(&self) -> bool {
+        self.connection.as_ref().and_then(Connection::welcome).is_some_and(|it| it.is_listening)
+    }
+
+    /// For what the server says unasked. It does not block.
+    pub(crate) fn listen(mut self) -> Result<Connection<'a>> {
+        let connection = self.take_connection()?;
+        connection.stop_blocking().map(|()| connection)
     }
 
     pub(crate) fn watch(mut self, job: JobId) -> Result<Watch<'a>> {

@@ -1,5 +1,6 @@
 //! One module for each command, or for a few that are alike. Each returns its exit code.
 
+mod agent;
 mod check;
 mod claim;
 mod control;
@@ -10,11 +11,13 @@ mod job;
 mod lists;
 mod logs;
 mod nodes;
+mod pools;
 mod queues;
 mod run;
 mod serve;
 mod simulate;
 mod spark;
+mod token;
 mod wait;
 
 use allot_core::Change;
@@ -24,11 +27,12 @@ pub(crate) use self::claim::Unclaimed;
 pub(crate) use self::simulate::SimulateError;
 use crate::args::{Cli, Command};
 use crate::error::Result;
-use crate::site::Site;
+use crate::site::{self, Site};
 
-pub(crate) fn dispatch(Cli { config: configs, command }: Cli) -> Result<u8> {
+pub(crate) fn dispatch(Cli { config: configs, token_file, command }: Cli) -> Result<u8> {
     let config = configs.first().cloned();
-    let site = || Site::locate(config.as_deref());
+    let token = || site::token(token_file.as_deref());
+    let site = || Site::locate(config.as_deref(), token()?);
     match command {
         Command::Run(args) => return run::run(&site()?, args),
         Command::Exec(args) => return exec::exec(&site()?, args),
@@ -47,13 +51,19 @@ pub(crate) fn dispatch(Cli { config: configs, command }: Cli) -> Result<u8> {
         Command::Tasks(args) => lists::tasks(&site()?, &args),
         Command::Job(args) => job::job(&site()?, &args),
         Command::Why(args) => job::why(&site()?, &args),
-        Command::Nodes(format) => nodes::nodes(&site()?, format),
+        Command::Nodes(args) => nodes::nodes(&site()?, &args),
+        Command::Forget(args) => nodes::forget(&site()?, args),
+        Command::Pools(format) => pools::pools(&site()?, format),
+        Command::Token(command) => token::token(&site()?, command),
+        Command::Agent(args) => agent::agent(config.as_deref(), token()?, args),
         Command::Queues(format) => queues::queues(&site()?, format),
         Command::Reload => queues::reload(&site()?),
         Command::Drain(args) => nodes::drain(&site()?, args),
         Command::Resume(place) => nodes::resume(&site()?, place),
         Command::Claim(args) => claim::claim(config.as_deref(), &args),
-        Command::Discover(format) => discover::discover(&site()?, format),
+        Command::Discover(format) => {
+            discover::discover(&Site::locate(config.as_deref(), None)?, format)
+        }
         Command::Simulate(args) => simulate::simulate(&configs, &args),
         Command::Serve(args) => serve::serve(config.as_deref(), &args),
         Command::Shutdown(args) => serve::shutdown(&site()?, &args),

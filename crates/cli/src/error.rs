@@ -3,14 +3,18 @@
 use std::io;
 use std::path::PathBuf;
 
-use allot_agent::InventoryError;
+use allot_agent::remote::RemoteError;
+use allot_agent::{InventoryError, OutfitError};
 use allot_config::{ConfigError, Home, HomeError};
 use allot_core::{Refusal, ResourceNameError};
 use allot_protocol::client::VERSION;
-use allot_server::{DaemonError, OptionsError, StoreError};
+use allot_protocol::door::DialError;
+use allot_protocol::token::TokenError;
+use allot_server::{DaemonError, StoreError};
 
 use crate::commands::{ClusterError, SimulateError, Unclaimed};
 use crate::render::reason;
+use crate::site::Site;
 use crate::submission::{InputError, ProgramError};
 
 pub(crate) const FAILED: u8 = 1;
@@ -35,7 +39,17 @@ pub(crate) enum Error {
     #[error(transparent)]
     Inventory(#[from] InventoryError),
     #[error(transparent)]
-    Options(#[from] OptionsError),
+    Outfit(#[from] OutfitError),
+    #[error(transparent)]
+    Agent(#[from] RemoteError),
+    #[error(transparent)]
+    Dial(#[from] DialError),
+    #[error("{place}: {cause}")]
+    Token { place: String, cause: TokenError },
+    #[error(
+        "an agent needs a token in ALLOT_TOKEN or --token-file; `allot token create --agent` prints one on the server"
+    )]
+    NoToken,
     #[error(transparent)]
     Name(#[from] ResourceNameError),
     #[error(transparent)]
@@ -65,8 +79,9 @@ pub(crate) enum Error {
     NoSystemServer(PathBuf),
     #[error("only root can run a system-wide server")]
     NotRoot,
-    #[error("the server went away without an answer; its log is {}", .0.display())]
-    ServerLost(PathBuf),
+    /// With its log, if that is on this machine.
+    #[error("the server went away without an answer{}", .0.as_ref().map_or(", or cannot be reached".into(), |log| format!("; its log is {}", log.display())))]
+    ServerLost(Option<PathBuf>),
     #[error("{0}\nnothing has changed")]
     NotReloaded(String),
     #[error("the server failed: {0}")]
@@ -94,6 +109,10 @@ impl Error {
         if home.is_foreign() { Self::NoSystemServer(folder) } else { Self::NoServer(folder) }
     }
 
+    pub(crate) fn lost(site: &Site) -> Self {
+        Self::ServerLost(site.logs().map(|_| site.home.server_log()))
+    }
+
     pub(crate) fn is_refusal(&self) -> bool {
         matches!(
             self,
@@ -102,7 +121,11 @@ impl Error {
                 | Self::Config(_)
                 | Self::Cluster(_)
                 | Self::Inventory(_)
-                | Self::Options(_)
+                | Self::Outfit(_)
+                | Self::Agent(RemoteError::Outfit(_) | RemoteError::Dial(_))
+                | Self::Dial(DialError::Refused { .. })
+                | Self::Token { .. }
+                | Self::NoToken
                 | Self::Name(_)
                 | Self::Simulate(_)
                 | Self::NoSuchKind(_)

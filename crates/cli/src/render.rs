@@ -3,6 +3,7 @@
 pub(crate) mod check;
 pub(crate) mod json;
 pub(crate) mod outage;
+pub(crate) mod pool;
 pub(crate) mod queue;
 pub(crate) mod reason;
 pub(crate) mod simulate;
@@ -12,6 +13,7 @@ pub(crate) mod tree;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use allot_config::units::{show_size, show_time};
@@ -20,11 +22,13 @@ use allot_core::{
     StopCause, Time, Wait,
 };
 use allot_protocol::client::{Progress, TaskView};
+use allot_protocol::{Spec, Stream};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use signal_hook::consts::{SIGKILL, SIGTERM};
 
 pub(crate) use self::table::Table;
+use crate::site::Site;
 
 /// One line on standard error, in one write. There is nowhere to report a failure.
 pub(crate) fn note(message: impl Display) {
@@ -62,8 +66,12 @@ pub(crate) fn amount(resource: &Resource, amount: Amount) -> String {
 
 pub(crate) fn request(request: &Request) -> String {
     let demands = request.demands.iter().rev().map(|(resource, needed)| demand(resource, needed));
-    let label = request.label.as_ref().map(|label| format!(" on {label}")).unwrap_or_default();
-    demands.collect::<Vec<_>>().join(", ") + &label
+    let mut text = demands.collect::<Vec<_>>().join(", ");
+    text.extend(
+        (!request.nodes.is_one()).then(|| format!(" on each of {} nodes", request.nodes.get())),
+    );
+    text.extend(request.label.iter().chain(&request.node).map(|place| format!(" on {place}")));
+    text
 }
 
 /// Such as `0.5 gpu`, `10GiB of a gpu (A100 or H100)` or `2 gpu with 40GiB`.
@@ -88,6 +96,15 @@ pub(crate) fn devices(grant: &Grant) -> String {
         })
     });
     devices.collect::<Vec<_>>().join(", ")
+}
+
+/// Where the output and the errors of a task's first rank go, as far as this machine has a name for it.
+pub(crate) fn files(job: JobId, spec: &Spec, index: u32, site: &Site) -> [Option<PathBuf>; 2] {
+    let logs = site
+        .logs()
+        .or(spec.output.as_ref().map(|_| PathBuf::new()))
+        .filter(|_| spec.writes_files());
+    Stream::both(index, 0).map(|stream| spec.path(job, stream, logs.as_ref()?))
 }
 
 pub(crate) fn counts(counts: Counts) -> String {
@@ -131,18 +148,22 @@ pub(crate) fn span(start: Time, end: Option<Time>) -> String {
 }
 
 /// A job's state and the reason for it, in a sentence.
-pub(crate) fn summary(Progress { job, wait, failure }: &Progress, is_array: bool) -> String {
+pub(crate) fn summary(
+    progress @ Progress { job, wait, failure, .. }: &Progress,
+    is_array: bool,
+) -> String {
     let reclaims = queue::reclaims(&job.reclaims).into_iter().map(|clause| format!("; {clause}"));
     // Its wait names the victims already.
     let is_told = matches!(wait, Some(Wait::Reclaiming { .. })) && job.reclaims.suffered == 0;
-    let story: String = reclaims.filter(|_| !is_told).collect();
+    let silence = reason::silence(progress).map(|silence| format!("; {silence}"));
+    let story: String = reclaims.filter(|_| !is_told).chain(silence).collect();
     let (id, state) = (job.id, job.state());
     let tally = if is_array { format!(" ({})", counts(job.counts())) } else { String::new() };
-    let cause = match (wait, failure, reason::failed_dependency(job)) {
+    let cause = match (reason::waiting(progress), failure, reason::failed_dependency(job)) {
         (Some(wait), ..) if state == State::Running => {
-            format!("; the pending tasks wait: {}", reason::wait(wait))
+            format!("; the pending tasks wait: {wait}")
         }
-        (Some(wait), ..) => format!(": {}", reason::wait(wait)),
+        (Some(wait), ..) => format!(": {wait}"),
         (_, _, Some(cause)) => format!(": {cause}"),
         (_, Some(last), _) if is_array => {
             format!(": task {id}.{} {}", last.id.index, reason::attempt(last))
@@ -159,7 +180,11 @@ pub(crate) fn task_summary(job: JobId, task: &TaskView) -> String {
     let name = format!("task {job}.{}", task.index);
     match last {
         Some(last) => ending(name, task.state, last),
-        None => format!("{name} {}", predicate(task.state)),
+        None => {
+            let silence =
+                reason::silence_of(task.running.iter(), &task.nodes).map(|it| format!("; {it}"));
+            format!("{name} {}{}", predicate(task.state), silence.unwrap_or_default())
+        }
     }
 }
 

@@ -1,11 +1,15 @@
 //! Which state folder and configuration a command works with.
 
-use std::io;
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
-use allot_config::{ConfigError, ConfigFile, Home};
+use allot_config::{ConfigError, ConfigFile, Home, SYSTEM_FOLDER, text};
+use allot_protocol::token::{self, Token};
 
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
+
+const LARGEST_TOKEN_FILE: u64 = 64 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Site {
@@ -14,11 +18,21 @@ pub(crate) struct Site {
     pub(crate) is_trial: bool,
     /// The file that the user asked for. It is read even if a server runs, so a wrong one is told.
     pub(crate) named: Option<ConfigFile>,
+    /// For a server on another machine. The folder then plays no part.
+    pub(crate) token: Option<Token>,
 }
 
 impl Site {
     /// The system-wide server's, unless there is none or the user has picked another.
-    pub(crate) fn locate(flag: Option<&Path>) -> Result<Self> {
+    pub(crate) fn locate(flag: Option<&Path>, token: Option<Token>) -> Result<Self> {
+        if token.is_some() {
+            return Ok(Self {
+                home: Home::at(SYSTEM_FOLDER.as_ref())?,
+                is_trial: false,
+                named: None,
+                token,
+            });
+        }
         let system = (!Home::is_chosen(flag)).then(Home::of_system).flatten();
         // Root's commands treat root's own folder as ever, whoever else is served from it.
         let is_own = |system: &Home| {
@@ -44,7 +58,7 @@ impl Site {
             }
             other => other?,
         };
-        Ok(Self { home, is_trial: false, named })
+        Ok(Self { home, is_trial: false, named, token: None })
     }
 
     /// Whether or not there is a system-wide server.
@@ -52,7 +66,18 @@ impl Site {
         let named = named(flag)?;
         let flagged = named.as_ref().filter(|_| flag.is_some());
         let (home, is_trial) = Home::locate(flagged.map(|file| file.path.as_path()))?;
-        Ok(Self { home, is_trial, named })
+        Ok(Self { home, is_trial, named, token: None })
+    }
+
+    /// Whether the server is one that this command may ask, but must not start.
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.token.is_some() || self.home.is_foreign()
+    }
+
+    /// allot's own folder, if it is on this machine.
+    pub(crate) fn logs(&self) -> Option<PathBuf> {
+        (self.home.folder() != Path::new(SYSTEM_FOLDER) && self.token.is_none())
+            .then(|| self.home.logs())
     }
 
     /// The configuration that a new server would get.
@@ -66,4 +91,26 @@ impl Site {
 
 fn named(flag: Option<&Path>) -> Result<Option<ConfigFile>> {
     Ok(ConfigFile::named(flag).map(|path| ConfigFile::read(&path)).transpose()?)
+}
+
+/// From the file, or else from the variable.
+pub(crate) fn token(file: Option<&Path>) -> Result<Option<Token>> {
+    let read = |source: &mut dyn Read| {
+        let mut bytes = Vec::new();
+        source.take(LARGEST_TOKEN_FILE).read_to_end(&mut bytes).map(|_| text::decode(&bytes))
+    };
+    let (place, text) = match (file, std::env::var_os(token::VARIABLE)) {
+        (Some(path), _) if path == "-" => {
+            ("standard input".into(), read(&mut io::stdin()).to("read the token")?)
+        }
+        (Some(path), _) => (
+            path.display().to_string(),
+            File::open(path).and_then(|mut it| read(&mut it)).in_file(path)?,
+        ),
+        (None, Some(text)) if !text.is_empty() => {
+            (token::VARIABLE.into(), text.to_string_lossy().into_owned())
+        }
+        _ => return Ok(None),
+    };
+    text.parse().map(Some).map_err(|cause| Error::Token { place, cause })
 }

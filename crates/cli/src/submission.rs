@@ -4,19 +4,22 @@ mod lines;
 mod program;
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use allot_core::{Amount, ByResource, Demand, Dependency, JobId, MAX_TASKS, Request, Resource};
-use allot_protocol::client::Submission;
-use allot_protocol::{Command, Environment, Limit, OsText, Spec};
+use allot_protocol::client::{Ask, Submission};
+use allot_protocol::{Command, Environment, Limit, OsText, Spec, Stream};
 use rustix::fs::{Access, Mode};
 
 pub(crate) use self::program::{ProgramError, check_program};
 use crate::args::{Array, JobArgs, Needs};
-use crate::error::{Context, Result};
+use crate::client::Connection;
+use crate::error::{Context, Error, Result};
 use crate::render::note;
+use crate::site::Site;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InputError {
@@ -40,7 +43,8 @@ pub(crate) enum InputError {
     TooManyLines(PathBuf),
 }
 
-pub(crate) fn build(args: JobArgs) -> Result<Submission> {
+pub(crate) fn build(args: JobArgs, site: &Site) -> Result<Submission> {
+    let is_ranked = args.needs.nodes.is_some();
     let request = request(args.needs)?;
     let after = [(args.after, true), (args.after_any, false)].into_iter();
     let after: Vec<_> = after
@@ -58,10 +62,12 @@ pub(crate) fn build(args: JobArgs) -> Result<Submission> {
         None if indices.is_none() && at_most.is_some() => return Err(InputError::NoIndices.into()),
         None => {
             let program = args.words.first().cloned().unwrap_or_default();
-            match check_program(&program) {
+            let is_here = args.folder.is_none() || !program.as_encoded_bytes().contains(&b'/');
+            let found = if is_here { check_program(&program) } else { Ok(()) };
+            match found {
                 // An earlier job may be what builds it.
                 Err(error) if !after.is_empty() => note(format_args!("warning: as yet, {error}")),
-                checked => checked?,
+                checked => unless_elsewhere(checked, site)?,
             }
             (program.into(), Command::Words(words(args.words)), indices, Vec::new())
         }
@@ -70,13 +76,16 @@ pub(crate) fn build(args: JobArgs) -> Result<Submission> {
     let spec = Spec {
         name: args.name.filter(|name| !name.is_empty()).unwrap_or_else(default_name),
         command,
-        folder: folder()?,
+        folder: args
+            .folder
+            .map_or_else(folder, |given| Ok(std::path::absolute(&given).in_file(given)?.into()))?,
         array,
         attach: None,
+        is_ranked,
         output: args.output,
         error: args.error,
     };
-    check_output(&spec)?;
+    unless_elsewhere(check_output(&spec), site)?;
     Ok(Submission {
         key: random_name(),
         again: false,
@@ -87,11 +96,31 @@ pub(crate) fn build(args: JobArgs) -> Result<Submission> {
         retries: args.retries,
         at_most,
         held: false,
+        lease: args.lease,
         after,
         spec,
         environment: environment(),
         lines,
     })
+}
+
+/// What is amiss on this machine is only a warning if tasks may run on others.
+pub(crate) fn unless_elsewhere<E: Display + Into<Error>>(
+    checked: Result<(), E>,
+    site: &Site,
+) -> Result<()> {
+    let Err(error) = checked else { return Ok(()) };
+    let is_listening = match Connection::open(site)? {
+        Some(mut server) => {
+            server.ask(&Ask::Pools).is_ok() && server.welcome().is_some_and(|it| it.is_listening)
+        }
+        None => site.config()?.is_some_and(|file| file.config.server.listen.is_some()),
+    };
+    if !is_listening {
+        return Err(error.into());
+    }
+    note(format_args!("warning: on this machine, {error}"));
+    Ok(())
 }
 
 pub(crate) fn words(words: Vec<OsString>) -> Vec<OsText> {
@@ -153,14 +182,15 @@ fn request(needs: Needs) -> Result<Request, InputError> {
     }
     let time = needs.time.map(|limit| limit.0.unwrap_or(Request::LONGEST));
     let (label, protected) = (needs.label.map(Into::into), needs.no_reclaim);
-    Ok(Request { demands, time, label, protected, ..Request::default() })
+    let (nodes, node) = (needs.nodes.unwrap_or_default(), needs.node.map(Into::into));
+    Ok(Request { demands, nodes, time, label, protected, node, user: None })
 }
 
 /// Finds now, and not after a day in the queue, that the output has nowhere to go.
 fn check_output(spec: &Spec) -> Result<(), InputError> {
     let (job, index) = (JobId(0), spec.tasks().first().unwrap_or_default());
-    let output = spec.output.as_ref().map(|_| spec.output_path(job, index, Path::new("")));
-    for path in output.into_iter().chain(spec.error_path(job, index)) {
+    let streams = Stream::both(index, 0).into_iter().filter(|_| spec.output.is_some());
+    for path in streams.filter_map(|stream| spec.path(job, stream, Path::new(""))) {
         // Missing folders are made when the task starts.
         let Some(existing) = path.ancestors().find(|path| path.exists()) else { continue };
         let checked = match (existing == path, existing.is_dir()) {

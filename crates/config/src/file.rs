@@ -2,10 +2,12 @@
 
 mod list;
 mod plugins;
+mod pools;
 mod queues;
 mod resources;
-mod scalars;
+pub(crate) mod scalars;
 mod schema;
+mod server;
 #[cfg(test)]
 pub(crate) mod tests;
 mod yarn;

@@ -147,6 +147,21 @@ impl Home {
         self.folder.join("server.json")
     }
 
+    /// The certificate and key that tokens rely on.
+    pub fn server_key(&self) -> PathBuf {
+        self.folder.join("server.key")
+    }
+
+    /// The one that the kernel chose, if it was left to.
+    pub fn server_port(&self) -> PathBuf {
+        self.folder.join("server.port")
+    }
+
+    /// What pools have to remember of their managers.
+    pub fn pools(&self) -> PathBuf {
+        self.folder.join("pools")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.local.join("server.sock")
     }

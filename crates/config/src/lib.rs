@@ -6,6 +6,7 @@ mod file;
 pub mod hadoop;
 mod home;
 mod places;
+mod pool;
 mod settings;
 pub mod text;
 pub mod units;
@@ -15,9 +16,10 @@ mod yarn;
 pub use file::{ConfigError, ConfigFile};
 pub use home::{Home, HomeError, SYSTEM_FOLDER, host_name};
 pub use places::Places;
+pub use pool::{KubernetesPool, Manager, PoolConfig, Shape, SlurmPool, YarnPool};
 pub use settings::{
     BuiltIn, Config, DeviceConfig, Enforcement, Fencing, History, IsolationConfig, NodeConfig,
-    PluginConfig, PluginKind, Supply, VisibleAs,
+    PluginConfig, PluginKind, ServerConfig, Supply, VisibleAs,
 };
 pub use yarn::YarnConfig;
 

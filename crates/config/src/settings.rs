@@ -1,6 +1,7 @@
 //! The configuration in effect.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use allot_core::{Amount, Label, Policy, Resource};
 use allot_discovery::{Device, Settings, claim};
 use serde::Deserialize;
 
-use crate::YarnConfig;
+use crate::{PoolConfig, YarnConfig};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -18,12 +19,34 @@ pub struct Config {
     pub history: History,
     pub policy: Policy,
     pub yarn: YarnConfig,
+    pub server: ServerConfig,
+    pub pools: Vec<PoolConfig>,
+}
+
+/// How other machines reach the server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServerConfig {
+    pub listen: Option<SocketAddr>,
+    /// The host and the port that tokens name, where `listen` does not say.
+    pub address: Option<(String, Option<u16>)>,
+    /// After this long without a word, a node is unreachable.
+    pub silence: Duration,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self { listen: None, address: None, silence: Duration::from_secs(15) }
+    }
 }
 
 /// Whatever is not given is detected.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeConfig {
+    /// Whether the server's own machine takes tasks.
+    pub runs_tasks: bool,
     pub name: Option<String>,
+    /// Where tasks on other nodes reach it.
+    pub address: Option<String>,
     pub label: Option<Label>,
     pub cpus: Option<Amount>,
     pub memory: Option<u64>,
@@ -169,7 +192,9 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             node: NodeConfig {
+                runs_tasks: true,
                 name: None,
+                address: None,
                 label: None,
                 cpus: None,
                 memory: None,
@@ -186,6 +211,8 @@ impl Default for Config {
             history: History { keep_for: Duration::from_secs(30 * 24 * 3600), keep_jobs: 100_000 },
             policy: Policy::default(),
             yarn: YarnConfig::default(),
+            server: ServerConfig::default(),
+            pools: Vec::new(),
         }
     }
 }

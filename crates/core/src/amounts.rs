@@ -40,6 +40,17 @@ impl Amounts {
         self.0.merge(&other.0, |own, &less| *own = own.map(|own| own - less));
     }
 
+    pub fn times(&self, count: u64) -> Self {
+        Self(self.0.map(|each| Amount::from_units(each.units().saturating_mul(count))))
+    }
+
+    /// How many times a load fits within these bounds.
+    pub(crate) fn room_for(&self, load: &Self) -> u64 {
+        let each =
+            self.iter().filter_map(|(r, bound)| bound.units().checked_div(load.of(r).units()));
+        each.min().unwrap_or(u64::MAX)
+    }
+
     /// What is left of these bounds.
     pub(crate) fn less(&self, used: &Self) -> Self {
         let mut left = self.clone();

@@ -67,6 +67,11 @@ impl Backlog {
         self.shapes.values().map(BTreeSet::len).sum()
     }
 
+    /// The jobs of each shape, in line. The shapes are in no order.
+    pub(crate) fn shapes(&self) -> impl Iterator<Item = &BTreeSet<Rank>> {
+        self.shapes.values()
+    }
+
     /// The first job of each shape.
     pub(crate) fn heads(&self) -> &Line<Rank> {
         &self.heads

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -118,6 +119,9 @@ pub struct Running {
     /// On its further nodes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub others: Vec<Place>,
+    /// Of some ranks, while others run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ends: Vec<RankEnd>,
     pub started: Time,
     /// It was cancelled, and keeps its grant until its processes are gone.
     pub stopping: bool,
@@ -126,6 +130,13 @@ pub struct Running {
     /// It is being reclaimed for this job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claimant: Option<Claimant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RankEnd {
+    pub rank: u32,
+    pub outcome: Outcome,
+    pub at: Time,
 }
 
 impl Running {
@@ -153,8 +164,11 @@ pub struct Job {
     /// How many of its tasks may run at once.
     pub at_most: Option<NonZeroU32>,
     pub held: bool,
-    /// Whether a reclaimed task waits again. Otherwise it is cancelled.
+    /// Whether a task waits again after it was reclaimed, or its lease ran out.
     pub restarts: bool,
+    /// How long its tasks run on a node that cannot reach the server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Duration>,
     #[serde(default, skip_serializing_if = "Reclaims::is_empty")]
     pub reclaims: Reclaims,
     /// How many of its waiting tasks have room being reclaimed for them.
@@ -194,6 +208,7 @@ impl Job {
             at_most: None,
             held: false,
             restarts: true,
+            lease: None,
             reclaims: Reclaims::default(),
             reclaiming: 0,
             lane: None,
@@ -277,6 +292,10 @@ impl Job {
         self.waiting.first().filter(|(tries, _)| tries.attempts == 0).map(|(_, tasks)| tasks)
     }
 
+    pub(crate) fn sign_request(&mut self) {
+        Arc::make_mut(&mut self.request).user = Some(Arc::clone(&self.user));
+    }
+
     pub(crate) fn rank(&self) -> Rank {
         Rank { priority: Reverse(self.priority), job: self.id }
     }
@@ -321,6 +340,14 @@ impl Job {
         if self.held || !self.after.is_empty() { 0 } else { self.pending() }
     }
 
+    /// Of those, how many may run beside the ones that do, and have no room being reclaimed.
+    pub(crate) fn startable(&self) -> u64 {
+        let most = self.at_most.map_or(u64::MAX, |most| {
+            u64::from(most.get()).saturating_sub(self.running.len() as u64)
+        });
+        self.wanted().min(most).saturating_sub(self.reclaiming.into())
+    }
+
     /// Whether only room stands between it and a start.
     pub(crate) fn is_ready(&self) -> bool {
         self.wanted() > self.reclaiming.into() && self.reached_at_most().is_none()
@@ -341,12 +368,21 @@ impl Job {
         let mut places = places.into_iter();
         let (Place { node, grant }, others) = (places.next()?, places.as_slice().to_vec());
         self.waiting.retain_mut(|(_, tasks)| !(tasks.remove(index) && tasks.is_empty()));
-        let (stopping, charge, claimant) = (false, None, None);
+        let (ends, stopping, charge, claimant) = Default::default();
         let running =
-            Running { tries, node, grant, others, started: now, stopping, charge, claimant };
+            Running { tries, node, grant, others, ends, started: now, stopping, charge, claimant };
         self.running.insert(index, Box::new(running));
         self.started.get_or_insert(now);
         Some(self.attempt(index, tries))
+    }
+
+    pub(crate) fn end_rank(&mut self, attempt: AttemptId, end: RankEnd) {
+        let is_current = self.running_task(attempt.index).is_some_and(|(own, _)| own == attempt);
+        if let Some(task) = self.running.get_mut(&attempt.index).filter(|_| is_current)
+            && task.ends.iter().all(|old| old.rank != end.rank)
+        {
+            task.ends.push(end);
+        }
     }
 
     /// Ends an attempt. With no outcome it never began, and the task waits as it did before.
@@ -354,9 +390,12 @@ impl Job {
         let index = attempt.index;
         self.running_task(index).filter(|(current, _)| *current == attempt)?;
         let running = *self.running.remove(&index)?;
-        let is_reclaimed = outcome.and_then(Outcome::stop_cause) == Some(StopCause::Reclaimed);
+        let is_excused = outcome.is_some_and(|outcome| {
+            outcome.stop_cause() == Some(StopCause::Displaced)
+                || (self.restarts && outcome.is_blameless())
+        });
         match outcome.map(Outcome::state) {
-            _ if is_reclaimed && self.restarts && !running.stopping => {
+            _ if is_excused && !running.stopping => {
                 self.requeue(index, Tries { attempts: attempt.number, ..running.tries });
             }
             Some(State::Succeeded) => self.succeeded += 1,

@@ -22,6 +22,7 @@ mod packing;
 mod placement;
 mod policy;
 mod queues;
+mod ramp;
 mod reason;
 mod request;
 mod resource;
@@ -37,8 +38,8 @@ pub use charge::{Charge, Claimant, Reclaims};
 pub use grant::{Grant, Part, Place};
 pub use ids::{AttemptId, JobId, NodeId};
 pub use index_set::{IndexSet, IndexSetError, MAX_TASKS};
-pub use job::{Counts, Dependency, Job, LastAttempt, Running, State, Tries};
-pub use node::{Device, NodeSpec, Stock};
+pub use job::{Counts, Dependency, Job, LastAttempt, RankEnd, Running, State, Tries};
+pub use node::{Device, NodeSpec, Offer, Stock, Terms};
 pub use outage::{DeviceId, Outage, OutageCause, Outsider};
 pub use outcome::{EndedAttempt, Exit, Loss, Outcome, StopCause};
 pub use policy::{
@@ -47,9 +48,10 @@ pub use policy::{
     QueueState, Quota, Remark, Rule, Share, Templates, TypicalShapes, User, UserCap,
 };
 pub use queues::{PartUse, PastUse, QueueUse, UserUse};
+pub use ramp::{Growth, Ramp};
 pub use reason::{Excess, Lack, QueueRefusal, Refusal, Shortage, Standing, Unsafe, Wait};
 pub use request::{Demand, NodeCount, Request};
 pub use resource::{Resource, ResourceNameError};
-pub use scheduler::{Change, Effect, Holder, NodeUse, Scheduler, StockUse};
+pub use scheduler::{Change, Effect, Holder, Need, NodeUse, Scheduler, StockUse, Waste};
 pub use time::Time;
 pub use topology::closest;

@@ -2,18 +2,44 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Amounts, DeviceId, Label, Part, Resource};
+use crate::{Amount, Amounts, DeviceId, Label, Part, Resource, Time};
 
 /// What an agent offers.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeSpec {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<Label>,
     pub stocks: Vec<Stock>,
+    #[serde(default)]
+    pub terms: Terms,
+}
+
+/// Which tasks a node takes, whatever it has.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    /// Its agent cannot become any other user.
+    pub only_for: Option<Arc<str>>,
+    pub pool: Option<Arc<str>>,
+    /// No task with a longer time limit could ever start on it.
+    pub longest: Option<Duration>,
+    /// When its manager will take it away.
+    pub ends: Option<Time>,
+}
+
+/// The nodes that a pool can bring.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Offer {
+    /// Its terms name the pool.
+    pub node: NodeSpec,
+    pub most: u32,
+    pub ratio: Amount,
+    /// A higher one is asked first.
+    pub preference: i32,
 }
 
 /// One thing that is booked on its own: a device, or all of a counted resource.

@@ -13,7 +13,7 @@ pub(crate) use self::layout::{Card, Layout};
 pub(crate) use self::scope::{Scope, Zone};
 pub(crate) use self::state::{Booked, Booking, Node, Reclaim, Tenant};
 use crate::vacancies::Vacancies;
-use crate::{Amounts, AttemptId, Label, NodeId, NodeSpec, Outage, Request, Time};
+use crate::{Amounts, AttemptId, Label, NodeId, NodeSpec, Offer, Outage, Request, Time};
 
 /// Among this many nodes or fewer, a search for the best looks at all.
 pub(crate) const FEW: usize = 32;
@@ -29,6 +29,12 @@ pub(crate) type Specs = BTreeMap<NodeId, (NodeSpec, Vec<Outage>)>;
 pub(crate) struct Nodes {
     /// By id.
     all: Vec<Node>,
+    /// By name.
+    positions: foldhash::HashMap<String, usize>,
+    /// For each offer, one of its nodes and the most that it may have.
+    future: Vec<(Node, usize)>,
+    /// That of the last pass.
+    now: Time,
     zones: Vec<Arc<Zone>>,
     /// The positions of nodes that are the same when they are empty.
     twins: Vec<Vec<usize>>,
@@ -41,30 +47,60 @@ pub(crate) struct Nodes {
 
 impl Nodes {
     /// With no tenants. `part_of` says which part a label is in, and whether it is exclusive.
-    pub(crate) fn new(specs: Specs, part_of: impl Fn(&Option<Label>) -> (usize, bool)) -> Self {
-        let mut nodes = Self::default();
-        let (mut zones, mut twins) = (BTreeMap::new(), BTreeMap::new());
+    pub(crate) fn new(
+        specs: Specs,
+        offers: &[Offer],
+        part_of: impl Fn(&Option<Label>) -> (usize, bool),
+    ) -> Self {
+        let (mut nodes, mut twins, mut zones) = (Self::default(), BTreeMap::new(), BTreeMap::new());
+        let mut zone_of = |spec: &NodeSpec| {
+            let (number, (part, is_exclusive)) = (zones.len(), part_of(&spec.label));
+            let zone = zones.entry((spec.label.clone(), spec.terms.only_for.clone()));
+            Arc::clone(zone.or_insert_with_key(|(label, only_for)| {
+                let (label, only_for) = (label.clone(), only_for.clone());
+                Arc::new(Zone { number, label, part, is_exclusive, only_for })
+            }))
+        };
         for (position, (id, (mut spec, outages))) in specs.into_iter().enumerate() {
             // Of equal devices, Spark takes the one whose address is first as text.
             spec.stocks.sort_by_cached_key(|stock| (stock.resource.clone(), stock.id()));
-            let zone = zones.entry(spec.label.clone()).or_insert_with(|| {
-                let ((part, is_exclusive), label) = (part_of(&spec.label), spec.label.clone());
-                let zone = Arc::new(Zone { number: nodes.zones.len(), label, part, is_exclusive });
-                nodes.zones.push(Arc::clone(&zone));
-                zone
-            });
-            let group = twins.entry((zone.number, Arc::new(Layout::of(&spec))));
+            let zone = zone_of(&spec);
+            let terms = (spec.terms.longest, spec.terms.pool.clone());
+            let group = twins.entry((zone.number, Arc::new(Layout::of(&spec)), terms));
             let layout = Arc::clone(&group.key().1);
             let group = *group.or_insert(nodes.twins.len());
             nodes.twins.resize(twins.len(), Vec::new());
             nodes.twins[group].push(position);
-            let mut node = Node::new(id, position, spec, layout, Arc::clone(zone));
+            nodes.positions.insert(spec.name.clone(), position);
+            let mut node = Node::new(id, position, spec, layout, zone);
             node.set_outages(outages);
             nodes.all.push(node);
         }
+        for offer in offers {
+            let mut spec = offer.node.clone();
+            spec.stocks.sort_by(|one, other| one.resource.cmp(&other.resource));
+            let (layout, zone) = (Arc::new(Layout::of(&spec)), zone_of(&spec));
+            let node = Node::new(NodeId(u32::MAX), usize::MAX, spec, layout, zone);
+            nodes.future.push((node, offer.most as usize));
+        }
+        nodes.zones = zones.into_values().collect();
+        nodes.zones.sort_by_key(|zone| zone.number);
         nodes.vacancies = Vacancies::new(&nodes.all);
         (0..nodes.all.len()).for_each(|position| nodes.relist(position));
         nodes
+    }
+
+    pub(crate) fn set_time(&mut self, now: Time) {
+        self.now = now;
+    }
+
+    /// One for each offer.
+    pub(crate) fn future(&self) -> impl Iterator<Item = &Node> {
+        self.future.iter().map(|(node, _)| node)
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<&Node> {
+        Some(&self.all[*self.positions.get(name)?])
     }
 
     pub(crate) fn into_specs(self) -> Specs {
@@ -76,8 +112,9 @@ impl Nodes {
         &self.all
     }
 
+    /// Nor can a pool bring any.
     pub(crate) fn is_empty(&self) -> bool {
-        self.all.is_empty()
+        self.all.is_empty() && self.future.is_empty()
     }
 
     pub(crate) fn are_few(&self) -> bool {
@@ -141,7 +178,12 @@ impl Nodes {
         request: &Request,
         ceiling: impl Fn(&Zone) -> Option<Amounts>,
     ) -> Option<Scope<'_>> {
-        Scope::new(&self.zones, request, ceiling)
+        let mut scope = Scope::new(&self.zones, request, ceiling)?;
+        if let Some(name) = &request.node {
+            scope.pinned = Some(self.named(name)?.position);
+        }
+        scope.until = request.time.map(|time| self.now + time);
+        Some(scope)
     }
 
     /// One of each group of nodes that are the same when they are empty, with their number.
@@ -149,10 +191,29 @@ impl Nodes {
         self.twins.iter().map(|twins| (&self.all[twins[0]], twins.len()))
     }
 
-    /// Whether the request would fit if nothing ran.
+    /// Likewise with those that pools can bring, unless the request names its node.
+    pub(crate) fn samples_for(
+        &self,
+        request: &Request,
+    ) -> impl Iterator<Item = (&Node, usize)> + Clone + use<'_> {
+        let named = request.node.as_ref().and_then(|name| self.named(name));
+        // A pool can replace those of its nodes that would not do.
+        let more = self.future.iter().map(|(offered, most)| {
+            let own = self.samples().filter(|(node, _)| {
+                let is_its = node.spec.terms.pool == offered.spec.terms.pool;
+                is_its && node.zone.takes(request) && node.could_fit(request)
+            });
+            (offered, most.saturating_sub(own.map(|(_, count)| count).sum()))
+        });
+        let more: Vec<_> = more.collect();
+        let all = request.node.is_none().then(|| self.samples().chain(more));
+        all.into_iter().flatten().chain(named.map(|node| (node, 1)))
+    }
+
+    /// Whether the request would fit if nothing ran, and all pools had grown.
     pub(crate) fn could_fit(&self, request: &Request) -> bool {
         let mut parts = Counter::default();
-        let mut suitable = self.samples().filter(|(node, _)| node.could_fit(request));
+        let mut suitable = self.samples_for(request).filter(|(node, _)| node.could_fit(request));
         suitable.any(|(node, count)| parts.add(node, count) >= request.nodes.count())
     }
 
@@ -164,9 +225,12 @@ impl Nodes {
     ) -> impl Iterator<Item = &'a Node> {
         let suitable = self.twins.iter().filter(|twins| {
             let node = &self.all[twins[0]];
-            scope.fits(node, node.layout.nothing_booked(), request)
+            scope
+                .ceiling(&node.zone)
+                .is_some_and(|most| node.empty_room().under(most).fits(request))
         });
-        suitable.flatten().map(|&position| &self.all[position]).filter(|node| node.is_open())
+        let suitable = suitable.flatten().map(|&position| &self.all[position]);
+        suitable.filter(|node| node.is_open() && scope.admits(node))
     }
 
     pub(crate) fn vacancies(&self) -> &Vacancies {
@@ -197,7 +261,9 @@ impl Nodes {
         count: usize,
     ) -> Vec<&Node> {
         let is_suitable = |node: &&Node| node.is_open() && scope.fits(node, &node.idle, request);
-        if self.are_few() {
+        if let Some(position) = scope.pinned {
+            return self.all[position..=position].iter().filter(is_suitable).collect();
+        } else if self.are_few() {
             return self.all.iter().filter(is_suitable).collect();
         }
         let roomiest = self.vacancies.roomiest(request, scope).map(|position| &self.all[position]);

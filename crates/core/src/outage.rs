@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Resource;
+use crate::{Resource, Time};
 
 /// One device of a node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,6 +41,12 @@ pub enum OutageCause {
     Busy(Outsider),
     /// Its plugin or its claim cannot be checked, for this reason.
     Unchecked(String),
+    /// Nothing has been heard from the node since then.
+    Unreachable(Time),
+    /// Tasks that the store does not know are being stopped there.
+    Clearing,
+    /// Its pool is handing it back.
+    Leaving,
 }
 
 impl OutageCause {

@@ -43,6 +43,10 @@ pub enum StopCause {
     Interrupted,
     /// Its room was owed to another task.
     Reclaimed,
+    /// Its node heard nothing from the server for as long as its lease.
+    LeaseRanOut,
+    /// Another of its nodes turned out not to have its devices free.
+    Displaced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +54,10 @@ pub enum StopCause {
 pub enum Loss {
     Reboot,
     KeeperDied,
+    /// An admin or its manager has said so.
+    NodeGone,
+    /// Its node has been silent for so long that the task has stopped itself.
+    Silence,
 }
 
 impl Outcome {
@@ -61,6 +69,12 @@ impl Outcome {
             Self::Withdrawn(cause) => Some(cause),
             Self::NotStarted { .. } | Self::Lost(_) => None,
         }
+    }
+
+    /// Whether it ended for others' sake, and so uses up no retry.
+    pub fn is_blameless(&self) -> bool {
+        matches!(self.stop_cause(), Some(StopCause::Reclaimed | StopCause::LeaseRanOut))
+            || *self == Self::Lost(Loss::Silence)
     }
 
     /// A keeper knows only that it was told to stop.
@@ -76,7 +90,9 @@ impl Outcome {
     pub fn state(&self) -> State {
         match self.stop_cause() {
             None if *self == Self::SUCCESS => State::Succeeded,
-            None | Some(StopCause::TimeLimit | StopCause::OutOfMemory) => State::Failed,
+            None | Some(StopCause::TimeLimit | StopCause::OutOfMemory | StopCause::LeaseRanOut) => {
+                State::Failed
+            }
             Some(_) => State::Cancelled,
         }
     }
@@ -107,4 +123,15 @@ pub struct EndedAttempt {
     /// Whom it made way for, if it was reclaimed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claimant: Option<Claimant>,
+    /// On several nodes, the one whose failure ended it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+}
+
+impl EndedAttempt {
+    /// Its grant on each of its nodes, by rank.
+    pub fn places(&self) -> impl Iterator<Item = (NodeId, &Grant)> + Clone {
+        let others = self.others.iter().map(|place| (place.node, &place.grant));
+        std::iter::once((self.node, &self.grant)).chain(others)
+    }
 }

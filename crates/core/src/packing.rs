@@ -117,6 +117,10 @@ impl Packer {
         let need = &Need { nodes, request, scope, view };
         let (position, booking) = match &self.method {
             Method::Alone => (0, need.book_plainly(nodes.all().first().filter(|n| n.is_open())?)?),
+            Method::Pack(_) if scope.pinned.is_some() => {
+                let node = nodes.vacant(request, scope, view).next()?;
+                (node.position, need.book_plainly(node)?)
+            }
             Method::Pack(appraisal) => search::cheapest(need, appraisal)?,
             Method::BestFit(best_fit) => best_fit.choose(need)?,
             Method::Spread => plain::spread(need)?,

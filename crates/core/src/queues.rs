@@ -14,6 +14,7 @@ mod routing;
 mod settings;
 mod tree;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
@@ -33,7 +34,7 @@ use self::settings::Settings;
 use self::tree::Undivided;
 use crate::backlog::{Backlog, Line};
 use crate::policy::Basis;
-use crate::{Amounts, Cluster, Job, JobId, Label, Policy, QueuePath, QueueSpec, Time};
+use crate::{Amounts, Cluster, Entitlement, Job, JobId, Label, Policy, QueuePath, QueueSpec, Time};
 
 /// A queue's or a lane's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,6 +49,9 @@ pub(crate) struct Queues {
     /// Without its tree.
     policy: Policy,
     totals: Amounts,
+    /// The cluster with every pool at its largest, and what each queue would have of it.
+    utmost: Cluster,
+    grown: OnceCell<HashMap<QueuePath, Vec<Entitlement>>>,
     /// The groups of nodes that are divided each on its own, the general one first.
     parts: Vec<Option<Label>>,
     branches: Slab<Branch>,
@@ -131,21 +135,23 @@ struct Queue {
 
 impl Default for Queues {
     fn default() -> Self {
-        Self::new(Policy::default(), &Cluster::new())
+        Self::new(Policy::default(), &Cluster::new(), &Cluster::new())
     }
 }
 
 impl Queues {
-    pub(crate) fn new(mut policy: Policy, cluster: &Cluster) -> Self {
+    pub(crate) fn new(mut policy: Policy, cluster: &Cluster, utmost: &Cluster) -> Self {
         let mut totals = Amounts::default();
         cluster.values().for_each(|has| totals.add(has));
-        let (parts, amounts) = (policy.parts(), policy.in_effect(cluster));
+        let (parts, amounts) = (policy.parts(), policy.in_effect_growing(cluster, utmost));
         let root = std::mem::take(&mut policy.root);
         let mut queues = Self {
             fading: Fading::new(policy.half_life),
             parts,
             policy,
             totals,
+            utmost: utmost.clone(),
+            grown: OnceCell::new(),
             branches: Slab::new(),
             by_path: HashMap::default(),
             by_name: BTreeSet::new(),
@@ -191,6 +197,12 @@ impl Queues {
 
     pub(crate) fn has_own_jobs(&self, queue: BranchId) -> bool {
         !self.queue(queue).lanes.is_empty()
+    }
+
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = BranchId> {
+        let lanes =
+            self.branches.iter().filter(|(_, branch)| matches!(branch.kind, Kind::Lane { .. }));
+        lanes.map(|(id, _)| BranchId(id))
     }
 
     /// Whether it still is one.
@@ -286,7 +298,7 @@ impl Queues {
     }
 
     /// A lane stands for its queue.
-    fn queue_id(&self, id: BranchId) -> BranchId {
+    pub(crate) fn queue_id(&self, id: BranchId) -> BranchId {
         match self.branch(id) {
             Branch { kind: Kind::Lane { .. }, parent: Some(queue), .. } => *queue,
             _ => id,

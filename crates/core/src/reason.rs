@@ -157,6 +157,10 @@ pub enum Refusal {
         wanted: u32,
         suitable: u32,
     },
+    /// The nodes that it could use take only these users' tasks.
+    OtherUsers(Vec<Arc<str>>),
+    /// None of the nodes that it fits on lasts for longer than this.
+    Outlasts(Duration),
     Queue(Box<QueueRefusal>),
     NoSuchJob(JobId),
     NoSuchNode {
@@ -197,6 +201,16 @@ pub enum Refusal {
         job: JobId,
         user: String,
     },
+    /// Only a node that is silent can be declared gone.
+    StillThere(String),
+    OwnNode(String),
+    /// The server is for this user alone.
+    OneUser(String),
+    Unreachable(String),
+    /// No other machine could use a token.
+    NotListening,
+    NoSuchToken(u64),
+    TooManyTokens(u32),
     /// Only this user, whom the server runs as, may do that.
     NotOperator {
         user: String,
@@ -219,7 +233,14 @@ pub enum Wait {
         shortages: Vec<Shortage>,
     },
     /// It was accepted, but would now be refused.
-    Barred(Box<QueueRefusal>),
+    Barred(Box<Refusal>),
+    /// It fits only on nodes that a pool has yet to bring.
+    Pool,
+    /// It has room on this node, which will be taken away before its time limit.
+    OutOfTime {
+        node: String,
+        ends: Time,
+    },
     Stopped(QueuePath),
     /// As many jobs run as this queue allows, or as it allows this user.
     RunningJobs {

@@ -22,6 +22,12 @@ pub struct Request {
     /// It is never reclaimed, and so starts only where it would be safe.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
+    /// It runs only on the node with this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Arc<str>>,
+    /// Its job's, since some nodes take only one user's tasks. The scheduler fills it in.
+    #[serde(skip)]
+    pub user: Option<Arc<str>>,
 }
 
 /// On how many nodes a task runs. It starts on all of them or on none, and ends on all.
@@ -124,7 +130,7 @@ impl Request {
     }
 
     /// A request that can start whenever any of these can. So if it cannot, none can. They must
-    /// agree in their label and in being protected.
+    /// agree in their label, in being protected and in having a time limit.
     pub(crate) fn floor<'a>(
         first: &Arc<Self>,
         others: impl Iterator<Item = &'a Arc<Self>>,
@@ -143,6 +149,8 @@ impl Request {
     fn lower_to(&mut self, other: &Self) {
         self.time = self.shorter_time(other);
         self.nodes = self.nodes.min(other.nodes);
+        self.node.take_if(|own| other.node.as_ref() != Some(own));
+        self.user.take_if(|own| other.user.as_ref() != Some(own));
         self.demands.retain(|resource, demand| {
             other.demands.get(resource).map(|theirs| *demand = demand.floor(theirs)).is_some()
         });
@@ -157,6 +165,7 @@ impl Request {
         self.is_within(other)
             && other.demands.all_beside(&self.demands, |_, own| own.is_some())
             && (&self.label, self.protected) == (&other.label, other.protected)
+            && self.time.is_some() == other.time.is_some()
     }
 
     fn is_within(&self, other: &Self) -> bool {
@@ -164,5 +173,7 @@ impl Request {
             .all_beside(&other.demands, |own, larger| larger.is_some_and(|l| own.is_within(l)))
             && other.time.is_none_or(|longer| self.time.is_some_and(|time| time <= longer))
             && self.nodes <= other.nodes
+            && (self.node.is_none() || self.node == other.node)
+            && (self.user.is_none() || self.user == other.user)
     }
 }

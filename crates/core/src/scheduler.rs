@@ -3,6 +3,7 @@
 mod admission;
 mod audit;
 mod books;
+mod demand;
 mod explain;
 mod owed;
 mod pass;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+pub use self::demand::{Need, Waste};
 pub use self::explain::{Holder, NodeUse, StockUse};
 use self::prospects::Prospects;
 use self::resting::Resting;
@@ -27,8 +29,9 @@ use crate::nodes::Nodes;
 use crate::packing::Packer;
 use crate::queues::{BranchId, Jobs, Queues};
 use crate::{
-    AttemptId, EndedAttempt, Grant, IndexSet, Job, JobId, LastAttempt, NodeId, NodeSpec, Outage,
-    Outcome, PastUse, Place, Policy, Refusal, Request, Running, State, StopCause, Time,
+    AttemptId, EndedAttempt, Grant, IndexSet, Job, JobId, LastAttempt, NodeId, NodeSpec, Offer,
+    Outage, Outcome, PastUse, Place, Policy, RankEnd, Refusal, Request, Running, State, StopCause,
+    Time,
 };
 
 /// What the caller has to do or record.
@@ -73,6 +76,7 @@ pub enum Change {
 #[derive(Debug, Default)]
 pub struct Scheduler {
     nodes: Nodes,
+    offers: Vec<Offer>,
     /// Only saves work: no decision depends on when it was filled.
     prospects: RefCell<Prospects>,
     packer: Packer,
@@ -140,7 +144,19 @@ impl Scheduler {
 
     /// Its tasks count as running until they are ended, but against no queue.
     pub fn leave(&mut self, id: NodeId, now: Time) {
-        self.rebuild(now, |specs| drop(specs.remove(&id)));
+        self.leave_all([id], now);
+    }
+
+    pub fn leave_all(&mut self, nodes: impl IntoIterator<Item = NodeId>, now: Time) {
+        self.rebuild(now, |specs| nodes.into_iter().for_each(|id| drop(specs.remove(&id))));
+    }
+
+    /// Replaces what pools can bring. A request that only such nodes could serve is accepted.
+    pub fn expect(&mut self, offers: Vec<Offer>, now: Time) {
+        if offers != self.offers {
+            self.offers = offers;
+            self.rebuild(now, |_| ());
+        }
     }
 
     /// Replaces all that is out on a node. A node that joins has no outage.
@@ -162,12 +178,14 @@ impl Scheduler {
     pub fn submit(&mut self, mut job: Job) -> Result<(), Refusal> {
         let lane = self.queues.add_job(&mut job);
         self.queues.fill_in(lane, Arc::make_mut(&mut job.request));
+        job.sign_request();
         self.take_in(job)
     }
 
     /// Takes back an unfinished job from before a restart. Do this before its nodes join.
     pub fn restore(&mut self, mut job: Job) {
         job.reclaiming = 0;
+        job.sign_request();
         self.packer.observe(&job, &self.nodes);
         self.queues.add_job(&mut job);
         self.insert(job);
@@ -195,6 +213,7 @@ impl Scheduler {
         }
         self.queues.resolve(job.queue.as_str(), true)?;
         job.reopen(tasks, last_attempts);
+        job.sign_request();
         match job.id {
             id if self.jobs.contains_key(&id) => {
                 job.lane = self.jobs[&id].lane;
@@ -250,12 +269,18 @@ impl Scheduler {
         }
         let is_next = |tries| job.attempt(attempt.index, tries) == attempt;
         let places = vec![Place { node, grant }];
-        job.waiting_tries(attempt.index).is_some_and(is_next)
+        job.request.nodes.is_one()
+            && job.waiting_tries(attempt.index).is_some_and(is_next)
             && self.start(attempt.job, attempt.index, places, None, started).is_some()
     }
 
     /// Every process of an attempt is gone, on all its nodes. An attempt that is not running is ignored.
-    pub fn end(&mut self, id: AttemptId, mut outcome: Outcome, now: Time) {
+    pub fn end(&mut self, id: AttemptId, outcome: Outcome, now: Time) {
+        self.end_by(id, outcome, None, now);
+    }
+
+    /// Likewise, with the rank whose outcome it is.
+    pub fn end_by(&mut self, id: AttemptId, mut outcome: Outcome, rank: Option<u32>, now: Time) {
         let task = self.job(id.job).and_then(|job| job.running_task(id.index));
         if task.is_some_and(|(_, task)| task.claimant.is_some() && !task.stopping) {
             outcome.blame_reclaim();
@@ -276,12 +301,18 @@ impl Scheduler {
             ended: now.max(started),
             outcome,
             claimant,
+            rank,
         };
         self.effects.push_back(Effect::Ended(ended));
         // With nobody to attach to, the job's other tasks would only hang up one by one.
         if !hung_up || self.cancel(id.job, None, now).is_err() {
             self.finish_if_done(id.job, now);
         }
+    }
+
+    /// Keeps a rank's end with its job. The grants are held until the whole attempt ends.
+    pub fn end_rank(&mut self, attempt: AttemptId, end: RankEnd) {
+        self.edit(attempt.job, |job| job.end_rank(attempt, end)).ok();
     }
 
     /// An attempt certainly never began. Its task waits again, at no cost to its retries.

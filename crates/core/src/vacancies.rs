@@ -103,7 +103,9 @@ impl Vacancies {
         request: &Request,
         scope: &Scope<'_>,
     ) -> impl Iterator<Item = usize> {
-        let (query, mut kinds) = (Query::new(request), self.kinds.iter());
+        let mut pinned = scope.pinned.filter(|&position| self.spot(position).is_some());
+        let kinds = if scope.pinned.is_some() { &[] } else { &self.kinds[..] };
+        let (query, mut kinds) = (Query::new(request), kinds.iter());
         // Written out, since nested adapters would cost more to set up than most searches take.
         let (mut shelves, mut vacancies, mut gap) = (None, None, FULL);
         from_fn(move || {
@@ -116,7 +118,7 @@ impl Vacancies {
                 } else if let Some((size, shelf)) = shelves.as_mut().and_then(Iterator::next) {
                     (gap, vacancies) = (size, Some(Shelf::roomy(shelf, query.cpu, query.memory)));
                 } else {
-                    let kind = kinds.next()?;
+                    let Some(kind) = kinds.next() else { return pinned.take() };
                     shelves = query.on(kind, scope).map(|take| {
                         kind.whole(take.devices)
                             .map(|shelf| (FULL, shelf))

@@ -55,7 +55,7 @@ pub(crate) fn output(command: &mut Command, limit: Duration) -> Result<Output, F
 pub(crate) fn spawn(command: &mut Command, input: fn() -> Stdio) -> io::Result<Child> {
     let start = |command: &mut Command| {
         command.stdin(input()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.process_group(0).spawn()
+        command.env_remove("ALLOT_TOKEN").process_group(0).spawn()
     };
     match start(command) {
         // Like Java and the shell, take a file with no `#!` for a shell script.

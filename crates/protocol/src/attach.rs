@@ -5,7 +5,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
@@ -65,7 +65,7 @@ pub fn hand_over(keeper: &UnixStream, handover: &Handover<BorrowedFd<'_>>) -> io
     Ok(())
 }
 
-pub fn take_over(client: &UnixStream) -> io::Result<Handover<OwnedFd>> {
+pub fn take_over(client: impl AsFd) -> io::Result<Handover<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let mut flag = [0];

@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
-use rustix::io::Errno;
-use rustix::net::SendFlags;
+use rustix::net::{SendFlags, Shutdown};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::tls;
 
 /// Room for a million commands of 250 bytes.
 const LARGEST_MESSAGE: usize = 256 << 20;
@@ -25,14 +26,35 @@ pub enum ChannelError {
     Malformed(#[from] serde_json::Error),
 }
 
+/// How a connection ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parting {
+    /// The peer meant it.
+    Announced,
+    /// Its kernel closed the connection, or answered that there is none.
+    Abrupt,
+    /// Nothing is known of the peer.
+    Cut,
+}
+
+#[derive(Debug)]
+enum Wire {
+    Local(UnixStream),
+    Secure(Box<tls::Stream>),
+}
+
 /// Blocks, or does not, as its socket does.
 #[derive(Debug)]
 pub struct Channel {
-    stream: UnixStream,
+    wire: Wire,
     incoming: Vec<u8>,
     /// How much of `incoming` is known to hold no line end.
     searched: usize,
     outgoing: VecDeque<u8>,
+    /// The wire holds bytes of its own that the socket has not taken.
+    is_blocked: bool,
+    bytes_read: u64,
+    parting: Parting,
 }
 
 /// A message as it is sent or journaled, with its line end.
@@ -44,11 +66,38 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 
 impl Channel {
     pub fn new(stream: UnixStream) -> Self {
-        Self { stream, incoming: Vec::new(), searched: 0, outgoing: VecDeque::new() }
+        Self::over(Wire::Local(stream))
     }
 
-    pub fn stream(&self) -> &UnixStream {
-        &self.stream
+    pub fn secure(stream: tls::Stream) -> Self {
+        Self::over(Wire::Secure(Box::new(stream)))
+    }
+
+    fn over(wire: Wire) -> Self {
+        let (incoming, outgoing, parting) = (Vec::new(), VecDeque::new(), Parting::Announced);
+        Self { wire, incoming, searched: 0, outgoing, is_blocked: false, bytes_read: 0, parting }
+    }
+
+    pub fn set_nonblocking(&self) -> io::Result<()> {
+        Ok(rustix::io::ioctl_fionbio(self, true)?)
+    }
+
+    /// The peer reads an end that is [announced](Parting::Announced).
+    pub fn stop_sending(&mut self) {
+        if let Wire::Secure(stream) = &mut self.wire {
+            stream.announce_end();
+        }
+        rustix::net::shutdown(&*self, Shutdown::Write).ok();
+    }
+
+    /// Once it is [closed](ChannelError::Closed).
+    pub fn parting(&self) -> Parting {
+        self.parting
+    }
+
+    /// It rises while a long message is still arriving.
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read
     }
 
     /// Leaves a message for the next [`send`](Self::send) or [`flush`](Self::flush).
@@ -65,20 +114,36 @@ impl Channel {
     /// after its last words.
     pub fn flush(&mut self) {
         while !self.outgoing.is_empty() {
-            match rustix::net::send(&self.stream, self.outgoing.as_slices().0, SendFlags::NOSIGNAL)
-            {
+            match self.wire.write(self.outgoing.as_slices().0).map_err(|error| error.kind()) {
                 Ok(sent) => drop(self.outgoing.drain(..sent)),
-                Err(Errno::INTR) => {}
-                Err(Errno::AGAIN) => return,
+                Err(io::ErrorKind::Interrupted) => {}
+                Err(io::ErrorKind::WouldBlock) => return,
                 Err(_) => self.outgoing.clear(),
             }
         }
         self.outgoing.shrink_to(READ_SIZE);
+        if let Wire::Secure(stream) = &mut self.wire {
+            self.is_blocked = stream.flush().is_err_and(|e| e.kind() == io::ErrorKind::WouldBlock);
+        }
     }
 
     /// Whether the peer has yet to take something that was sent.
     pub fn is_backed_up(&self) -> bool {
-        !self.outgoing.is_empty()
+        !self.outgoing.is_empty() || self.is_blocked
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.outgoing.len()
+    }
+
+    /// Passes on what has arrived, whole messages or not, for as long as the other takes it.
+    pub fn forward(&mut self, other: &mut Self) -> Result<(), ChannelError> {
+        other.flush();
+        while !other.is_backed_up() && (!self.incoming.is_empty() || self.fill()?) {
+            other.outgoing.extend(self.incoming.drain(..));
+            other.flush();
+        }
+        Ok(())
     }
 
     /// The bytes that have been read, but not yet received.
@@ -96,7 +161,6 @@ impl Channel {
         &mut self,
         room: usize,
     ) -> Result<Option<T>, ChannelError> {
-        let mut chunk = [0; READ_SIZE];
         loop {
             let unsearched = &self.incoming[self.searched..];
             if let Some(position) = unsearched.iter().position(|&byte| byte == b'\n') {
@@ -110,26 +174,63 @@ impl Channel {
             if self.searched > room {
                 return Err(ChannelError::TooLarge(room));
             }
-            match self.stream.read(&mut chunk).map_err(|error| error.kind()) {
-                Ok(length @ 1..) => self.incoming.extend_from_slice(&chunk[..length]),
-                Err(io::ErrorKind::Interrupted) => {}
-                Err(io::ErrorKind::WouldBlock) => return Ok(None),
-                Ok(0) | Err(_) => return Err(ChannelError::Closed),
+            if !self.fill()? {
+                return Ok(None);
             }
+        }
+    }
+
+    /// Returns whether anything had arrived.
+    fn fill(&mut self) -> Result<bool, ChannelError> {
+        use io::ErrorKind::{ConnectionReset, Interrupted, UnexpectedEof, WouldBlock};
+        let mut chunk = [0; READ_SIZE];
+        self.parting = loop {
+            match self.wire.read(&mut chunk).map_err(|error| error.kind()) {
+                Ok(0) => break Parting::Announced,
+                Ok(length) => {
+                    self.incoming.extend_from_slice(&chunk[..length]);
+                    self.bytes_read += length as u64;
+                    return Ok(true);
+                }
+                Err(Interrupted) => {}
+                Err(WouldBlock) => return Ok(false),
+                Err(_) if matches!(self.wire, Wire::Local(_)) => break Parting::Announced,
+                Err(UnexpectedEof | ConnectionReset) => break Parting::Abrupt,
+                Err(_) => break Parting::Cut,
+            }
+        };
+        Err(ChannelError::Closed)
+    }
+}
+
+impl Wire {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Local(stream) => stream.read(buffer),
+            Self::Secure(stream) => stream.read(buffer),
+        }
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Local(stream) => Ok(rustix::net::send(stream, bytes, SendFlags::NOSIGNAL)?),
+            Self::Secure(stream) => stream.write(bytes),
         }
     }
 }
 
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.stream.as_fd()
+        match &self.wire {
+            Wire::Local(stream) => stream.as_fd(),
+            Wire::Secure(stream) => stream.socket.as_fd(),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::ffi::OsString;
-    use std::io::Write;
     use std::os::unix::ffi::OsStringExt;
 
     use super::*;
@@ -160,7 +261,7 @@ mod tests {
     #[test]
     fn goes_on_after_a_bad_line_and_drops_a_cut_one() {
         let (sender, mut receiver) = pair();
-        sender.stream().write_all(b"nonsense\n7\n12").unwrap();
+        rustix::io::write(&sender, b"nonsense\n7\n12").unwrap();
         drop(sender);
         assert!(matches!(receiver.receive::<u32>(), Err(ChannelError::Malformed(_))));
         assert_eq!(receiver.receive::<u32>().unwrap(), Some(7));

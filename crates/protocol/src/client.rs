@@ -5,15 +5,18 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use allot_core::{
-    Change, Dependency, DeviceId, EndedAttempt, IndexSet, Job, JobId, NodeId, NodeUse, QueuePath,
-    QueueUse, Refusal, Request, Running, State, Wait,
+    Amounts, Change, Dependency, DeviceId, EndedAttempt, IndexSet, Job, JobId, NodeId, NodeUse,
+    QueuePath, QueueUse, Refusal, Request, Running, State, Time, Wait, Waste,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{Guest, Notice};
-use crate::{Environment, Limit, OsText, Protection, Spec};
+use crate::reader::Part;
+use crate::relay::{FromTask, Packet, Strand, ToTask};
+use crate::{Environment, Limit, OsText, Protection, Spec, Stream};
 
 /// [`Hello`], [`Welcome`] and [`Ask::Shutdown`] read the same in every version, so that any
 /// client can retire any server.
@@ -24,7 +27,7 @@ pub struct Hello {
     pub version: u32,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Welcome {
     pub version: u32,
     /// It was started by `allot serve`, and not by a command that needed it.
@@ -34,6 +37,12 @@ pub struct Welcome {
     /// The server's own. Without privilege, no task can have more.
     pub limits: Vec<Limit>,
     pub nice: i32,
+    /// The client is on another machine.
+    #[serde(default)]
+    pub is_remote: bool,
+    /// Tasks may run on other machines.
+    #[serde(default)]
+    pub is_listening: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +77,16 @@ pub enum Ask {
     },
     /// Unless it is refused, a [reader](crate::reader) takes over the connection.
     Logs(JobId),
+    /// Some of a log, from wherever it is.
+    Read {
+        job: JobId,
+        stream: Stream,
+        offset: u64,
+        /// If its node is not there, the server's machine is tried instead.
+        or_here: bool,
+    },
+    /// It gets no reply.
+    Relay(Strand, Packet<ToTask>),
     Job(JobId),
     /// Newest first.
     Jobs {
@@ -94,10 +113,20 @@ pub enum Ask {
     },
     /// Ends drains and quarantines. A node's devices keep their own.
     Resume(Scope),
+    /// Declares a node gone, and its tasks lost.
+    Forget(String),
+    Pools,
+    CreateToken {
+        holder: Holder,
+        name: Option<String>,
+        lifetime: Option<Duration>,
+    },
+    Tokens,
+    RevokeToken(u64),
     Shutdown,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Submission {
     /// Random. It lets a client that saw no reply ask `again` without making a second job.
     pub key: String,
@@ -112,6 +141,7 @@ pub struct Submission {
     pub retries: u32,
     pub at_most: Option<NonZeroU32>,
     pub held: bool,
+    pub lease: Option<Duration>,
     pub after: Vec<Dependency>,
     pub spec: Spec,
     pub environment: Environment,
@@ -160,6 +190,16 @@ pub enum Reply {
     },
     Nodes(Vec<NodeView>),
     Queues(Vec<QueueUse>),
+    Pools(Vec<PoolView>),
+    Token {
+        id: u64,
+        text: String,
+    },
+    Tokens(Vec<TokenView>),
+    /// `None` if there is no such file.
+    Part(Option<Part>),
+    /// At any time, to the owner of a job or of a guest.
+    Relay(Strand, Packet<FromTask>),
     Reloaded {
         path: OsText,
         warnings: Vec<String>,
@@ -178,6 +218,67 @@ pub struct Progress {
     pub wait: Option<Wait>,
     /// Once the job has finished without success, the attempt that best shows why.
     pub failure: Option<EndedAttempt>,
+    /// Of that attempt and the running ones.
+    pub nodes: Whereabouts,
+    /// Those that it waits for.
+    pub pools: Vec<PoolView>,
+}
+
+pub type Whereabouts = BTreeMap<NodeId, NodeNote>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeNote {
+    pub name: String,
+    pub silent_since: Option<Time>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PoolView {
+    pub name: String,
+    pub manager: String,
+    pub shape: Amounts,
+    pub min: u32,
+    pub max: u32,
+    pub target: u32,
+    pub starting: u32,
+    pub live: u32,
+    pub leaving: u32,
+    /// Why an agent that was asked for has not joined.
+    pub delay: Option<String>,
+    pub last_error: Option<(Time, String)>,
+    /// No agent has joined since that error.
+    pub is_failing: bool,
+    /// It asks for no agent until then.
+    pub retry_at: Option<Time>,
+    pub warnings: Vec<String>,
+    pub waste: Vec<Waste>,
+}
+
+/// Whom a token lets in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Holder {
+    /// Whoever creates it, unless it names another.
+    User(Option<String>),
+    Agent {
+        /// The only name that it may take.
+        node: Option<String>,
+        /// It is believed about who its machine's users are.
+        vouches: bool,
+        /// The account that everyone's jobs run as there.
+        run_as: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TokenView {
+    pub id: u64,
+    pub name: Option<String>,
+    pub holder: Holder,
+    /// The one that made it for one of its agents.
+    pub pool: Option<String>,
+    pub created: Time,
+    pub expires: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -186,7 +287,6 @@ pub struct JobView {
     pub standing: Standing,
     /// Only its [outline](Spec::outline), unless the caller [may see all](Standing::has_control).
     pub spec: Spec,
-    pub node_names: BTreeMap<NodeId, String>,
     pub notices: Vec<Notice>,
 }
 
@@ -217,6 +317,8 @@ impl Standing {
 pub struct NodeView {
     pub usage: NodeUse,
     pub protection: Protection,
+    /// `None` for the server's own.
+    pub address: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -227,4 +329,5 @@ pub struct TaskView {
     /// Oldest first.
     pub ended: Vec<EndedAttempt>,
     pub running: Option<Running>,
+    pub nodes: Whereabouts,
 }

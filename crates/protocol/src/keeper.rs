@@ -11,7 +11,8 @@ use allot_core::{Amount, AttemptId};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{End, Start};
-use crate::{Account, Environment, OsText};
+use crate::relay::{Cue, FromTask, Packet, Strand};
+use crate::{Account, Attach, Environment, OsText};
 
 pub const VERSION: u32 = 1;
 
@@ -23,9 +24,16 @@ pub enum ToKeeper {
         grace: Duration,
         program: Program,
         bounds: Box<Bounds>,
+        /// As in [`Heard`](Self::Heard).
+        heard: Duration,
     },
     /// It gets the task's variables and bounds.
-    Exec(AttemptId, Program),
+    Exec(Strand, Program),
+    Relay(Strand, Cue),
+    /// The server had word from this machine so long after it booted. A lease runs from then.
+    Heard(Duration),
+    /// The server cannot be reached.
+    Cut,
     /// With the grace period, which may have changed since the task began.
     Stop(AttemptId, Duration),
     Limit(AttemptId, Option<Duration>),
@@ -44,6 +52,7 @@ pub enum FromKeeper {
         ended: Vec<End>,
     },
     Ended(End),
+    Relay(Strand, Packet<FromTask>),
 }
 
 /// What a task is kept to, as far as the keeper has the means.
@@ -57,6 +66,8 @@ pub struct Bounds {
     /// In bytes.
     pub memory: Option<u64>,
     pub cpus: Amount,
+    /// It is killed when the agent ends, since a manager then takes the node for free.
+    pub is_tied: bool,
 }
 
 /// One process to start.
@@ -69,8 +80,8 @@ pub struct Program {
     pub environment: Arc<Environment>,
     /// Set on top of the environment, or taken out of it.
     pub variables: BTreeMap<String, Option<String>>,
-    /// The socket of a client that supplies its streams. Otherwise they are `/dev/null`.
-    pub attach: Option<String>,
+    /// Without a client, its streams are `/dev/null`.
+    pub attach: Option<Attach>,
     /// These take the place of its output and error, attached or not.
     pub files: Option<Files>,
 }

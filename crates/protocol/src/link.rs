@@ -1,8 +1,7 @@
 //! A channel in an event loop.
 
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsFd, AsRawFd};
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
@@ -19,18 +18,20 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(stream: UnixStream, registry: &Registry, token: Token) -> io::Result<Self> {
-        stream.set_nonblocking(true)?;
-        registry.register(&mut SourceFd(&stream.as_raw_fd()), token, Interest::READABLE)?;
-        Ok(Self { channel: Channel::new(stream), token, awaits_room: false })
+    pub fn new(channel: Channel, registry: &Registry, token: Token) -> io::Result<Self> {
+        channel.set_nonblocking()?;
+        registry.register(
+            &mut SourceFd(&channel.as_fd().as_raw_fd()),
+            token,
+            Interest::READABLE,
+        )?;
+        Ok(Self { channel, token, awaits_room: false })
     }
 
-    /// Takes it out of the loop, for another process to go on with.
-    pub fn release(self, registry: &Registry) -> io::Result<UnixStream> {
-        let stream = self.channel.stream();
-        registry.deregister(&mut SourceFd(&stream.as_raw_fd()))?;
-        stream.set_nonblocking(false)?;
-        stream.try_clone()
+    /// Takes it out of the loop.
+    pub fn release(self, registry: &Registry) -> io::Result<Channel> {
+        registry.deregister(&mut SourceFd(&self.channel.as_fd().as_raw_fd()))?;
+        Ok(self.channel)
     }
 
     /// Call it after queueing messages, and on each event for this link.
@@ -43,7 +44,7 @@ impl Link {
             } else {
                 Interest::READABLE
             };
-            let source = &mut SourceFd(&self.channel.stream().as_raw_fd());
+            let source = &mut SourceFd(&self.channel.as_fd().as_raw_fd());
             if registry.reregister(source, self.token, interest).is_ok() {
                 self.awaits_room = awaits_room;
             }

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::OsText;
 
-/// A path in which `%j` (or `%A`) is the job, `%a` the task, `%x` the job's name and `%%` a `%`.
+/// A path in which `%j` (or `%A`) is the job, `%a` the task, `%r` its rank, `%x` the job's name and
+/// `%%` a `%`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pattern(OsText);
 
@@ -17,7 +18,9 @@ pub struct Pattern(OsText);
 pub enum PatternError {
     #[error("the path is empty")]
     Empty,
-    #[error("%{0} stands for nothing: use %j (job), %a (task), %x (name) or %% (a percent sign)")]
+    #[error(
+        "%{0} stands for nothing: use %j (job), %a (task), %r (rank), %x (name) or %% (a percent sign)"
+    )]
     Unknown(String),
 }
 
@@ -26,7 +29,7 @@ impl Pattern {
         let mut bytes = text.as_bytes().iter();
         while bytes.any(|&byte| byte == b'%') {
             let next = bytes.next();
-            if !next.is_some_and(|letter| b"jAax%".contains(letter)) {
+            if !next.is_some_and(|letter| b"jAarx%".contains(letter)) {
                 let shown = next.map(|letter| letter.escape_ascii().to_string());
                 return Err(PatternError::Unknown(shown.unwrap_or_default()));
             }
@@ -38,13 +41,14 @@ impl Pattern {
         &self.0
     }
 
-    pub(crate) fn expand(&self, job: JobId, index: u32, name: &str) -> PathBuf {
+    pub(crate) fn expand(&self, job: JobId, index: u32, rank: u32, name: &str) -> PathBuf {
         let mut path = Vec::new();
         let mut bytes = self.0.as_bytes().iter();
         while let Some(&byte) = bytes.next() {
             match (byte == b'%').then(|| bytes.next()).flatten() {
                 Some(b'j' | b'A') => path.extend(job.to_string().bytes()),
                 Some(b'a') => path.extend(index.to_string().bytes()),
+                Some(b'r') => path.extend(rank.to_string().bytes()),
                 // A name is text: it must not lead into another folder.
                 Some(b'x') if name == ".." => path.extend(b"__"),
                 Some(b'x') => path.extend(name.replace('/', "_").bytes()),
@@ -61,9 +65,9 @@ mod tests {
 
     #[test]
     fn expands_each_letter_once() {
-        let pattern = Pattern::new("out/%x/%j_%a-100%%j".into()).unwrap();
-        assert_eq!(pattern.expand(JobId(7), 3, "a/%j"), PathBuf::from("out/a_%j/7_3-100%j"));
-        assert_eq!(pattern.expand(JobId(7), 3, ".."), PathBuf::from("out/__/7_3-100%j"));
+        let pattern = Pattern::new("out/%x/%j_%a.%r-100%%j".into()).unwrap();
+        assert_eq!(pattern.expand(JobId(7), 3, 1, "a/%j"), PathBuf::from("out/a_%j/7_3.1-100%j"));
+        assert_eq!(pattern.expand(JobId(7), 3, 1, ".."), PathBuf::from("out/__/7_3.1-100%j"));
     }
 
     #[test]

@@ -8,15 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{OsText, Pattern};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
     pub name: String,
     pub command: Command,
     pub folder: OsText,
     /// Otherwise there is one task, with index 0.
     pub array: Option<IndexSet>,
-    /// The socket of the `run` that the tasks are attached to.
-    pub attach: Option<String>,
+    /// To a `run`. The socket serves only tasks on the server's own node.
+    pub attach: Option<Attach>,
+    /// Its tasks are told their ranks and where to meet, even on one node.
+    #[serde(default)]
+    pub is_ranked: bool,
     pub output: Option<Pattern>,
     pub error: Option<Pattern>,
 }
@@ -28,6 +31,12 @@ pub enum Command {
     Words(Vec<OsText>),
     /// Each task is one line of this file, as it read when the job was submitted.
     EachLine(OsText),
+}
+
+impl Default for Command {
+    fn default() -> Self {
+        Self::Words(Vec::new())
+    }
 }
 
 impl Spec {
@@ -43,32 +52,61 @@ impl Spec {
             folder: OsText::default(),
             array: self.array,
             attach: None,
+            is_ranked: self.is_ranked,
             output: None,
             error: None,
         }
+    }
+
+    /// What a reader of its logs may know of it.
+    pub fn without_command(self) -> Self {
+        let (command, attach) = (Command::Words(Vec::new()), self.attach.map(|_| Attach::Relay));
+        Self { command, attach, ..self }
     }
 
     pub fn writes_files(&self) -> bool {
         self.attach.is_none() || self.output.is_some()
     }
 
-    /// Where a task's standard output goes, if to a file. `logs` is allot's own folder.
-    pub fn output_path(&self, job: JobId, index: u32, logs: &Path) -> PathBuf {
+    /// Where a stream goes, if the job [writes files](Self::writes_files). `None` for errors that go
+    /// with the output. `logs` is allot's own folder.
+    pub fn path(&self, job: JobId, stream: Stream, logs: &Path) -> Option<PathBuf> {
+        let Stream { index, rank, is_error } = stream;
+        let expand = |pattern: &Pattern| {
+            self.folder.as_path().join(pattern.expand(job, index, rank, &self.name))
+        };
+        let end = if rank == 0 { "log".to_owned() } else { format!("rank{rank}.log") };
         match (&self.output, &self.array) {
-            (Some(pattern), _) => self.expand(pattern, job, index),
-            (None, Some(_)) => logs.join(format!("{job}/{index}.log")),
-            (None, None) => logs.join(format!("{job}.log")),
+            _ if is_error => self.error.as_ref().map(expand),
+            (Some(pattern), _) => Some(expand(pattern)),
+            (None, Some(_)) => Some(logs.join(format!("{job}/{index}.{end}"))),
+            (None, None) => Some(logs.join(format!("{job}.{end}"))),
         }
     }
+}
 
-    /// Where a task's standard error goes, if not with its output.
-    pub fn error_path(&self, job: JobId, index: u32) -> Option<PathBuf> {
-        self.error.as_ref().map(|pattern| self.expand(pattern, job, index))
-    }
+/// The output or the errors of one task, on one of its nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stream {
+    pub index: u32,
+    pub rank: u32,
+    pub is_error: bool,
+}
 
-    fn expand(&self, pattern: &Pattern, job: JobId, index: u32) -> PathBuf {
-        self.folder.as_path().join(pattern.expand(job, index, &self.name))
+impl Stream {
+    pub fn both(index: u32, rank: u32) -> [Self; 2] {
+        [false, true].map(|is_error| Self { index, rank, is_error })
     }
+}
+
+/// How a process gets its client's streams.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Attach {
+    /// They are [handed over](crate::attach) at the socket with this name.
+    Socket(String),
+    /// They are [relayed](crate::relay).
+    Relay,
 }
 
 /// What a task inherits from its submitter. It holds secrets, so it is never shown.

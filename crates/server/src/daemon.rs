@@ -1,44 +1,59 @@
 //! The server as a process: one thread that waits for sockets, and never polls.
 
+mod abroad;
+mod agents;
 mod ceilings;
 mod clients;
-mod clock;
 mod connection;
+mod door;
+mod logs;
 mod lookout;
+mod managers;
 mod names;
 mod options;
 mod premises;
+mod range;
 mod rations;
 mod reload;
 
 use std::io;
-use std::os::fd::AsRawFd;
+use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use allot_agent::{Agent, LocalHost, Setup};
+use allot_agent::premises::{raise_limits, watch_signals};
+use allot_agent::{Agent, Clock, LocalHost, Outfit, Setup};
 use allot_config::{Config, HomeError, NodeConfig, SYSTEM_FOLDER};
 use allot_core::Time;
+use allot_protocol::Limit;
 use allot_protocol::client::{self, Reply, Welcome};
-use allot_protocol::{Limit, LimitKind};
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
-use rustix::process::Rlimit;
+use allot_protocol::node::ToNode;
+use mio::{Events, Poll, Token};
 
+use self::agents::Agents;
 use self::clients::{Clients, Heard};
-use self::clock::Clock;
+use self::door::Door;
+use self::logs::Logs;
 use self::lookout::Lookout;
-pub use self::options::{Mode, Options, OptionsError, Reach};
+use self::managers::Managers;
+pub use self::options::{Mode, Options, Reach};
 use self::premises::Premises;
 pub use self::premises::Record;
-use crate::{ClientId, Output, Server, SqliteStore, StoreError};
+use self::range::Range;
+use crate::{ClientId, LOCAL, Operator, Output, Server, SqliteStore, StoreError};
 
 const LISTENER: Token = Token(0);
 const SIGNALS: Token = Token(1);
 const DELETIONS: Token = Token(2);
 const NAMES: Token = Token(3);
-const FIRST_CLIENT: usize = 4;
+const DOOR: Token = Token(4);
+const READS: Token = Token(5);
+const POOLS: Token = Token(6);
+const FIRST_CLIENT: usize = 7;
+const CLIENTS: Range = Range(0);
+const CALLERS: Range = Range(1);
+const AGENTS: Range = Range(2);
 
 /// How long a starting server waits for a keeper to speak for itself.
 const KEEPERS_PATIENCE: Duration = Duration::from_secs(2);
@@ -61,6 +76,8 @@ pub enum DaemonError {
     Store { path: PathBuf, cause: StoreError },
     #[error("cannot use {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
     #[error("the server cannot go on: {0}")]
     System(#[from] io::Error),
 }
@@ -78,6 +95,11 @@ pub struct Daemon {
     server: Server<SqliteStore>,
     agent: Agent<LocalHost>,
     clients: Clients,
+    door: Option<Door>,
+    agents: Agents,
+    logs: Logs,
+    managers: Managers,
+    grace: Duration,
     lookout: Lookout,
     premises: Premises,
     record: Record,
@@ -95,41 +117,38 @@ pub struct Daemon {
 impl Daemon {
     /// Returns once earlier tasks are accounted for and clients can connect.
     pub fn start(options: Options) -> Result<Self, DaemonError> {
-        let Options {
-            home,
-            config: file,
-            visible,
-            inventory,
-            isolation,
-            claim_folder,
-            mode,
-            reach,
-            rehost,
-        } = options;
+        let Options { home, config: file, visible, outfit, mode, reach, rehost } = options;
+        let Outfit { inventory, isolation, claim_folder } = outfit;
         let config = file.as_ref().map_or_else(Config::default, |file| file.config.clone());
-        // Above all for descriptors: each running task and each waiting client takes one.
-        for Limit(kind, _, maximum) in
-            Limit::own().into_iter().filter(|l| l.0 != LimitKind::Stack && l.0 != LimitKind::Core)
-        {
-            rustix::process::setrlimit(kind.into(), Rlimit { current: maximum, maximum }).ok();
-        }
+        raise_limits();
 
         let premises = Premises::lock(home.clone(), reach)?;
-        let operator = names::operator();
-        let (boot, mut clock) = (allot_agent::boot_id()?, Clock::new());
+        let (operator, is_shared) = (names::operator(), reach != Reach::Private);
+        let (boot, mut clock) = (allot_agent::boot_id()?, Clock::default());
         let server = SqliteStore::open(&home.store()).and_then(|mut store| {
             store.claim(&allot_config::host_name(), &boot, rehost)?;
-            Server::new(store, &config, operator.user.name.clone(), clock.now())
+            let (name, is_root) =
+                (operator.user.name.clone(), rustix::process::geteuid().is_root());
+            Server::new(store, &config, Operator { name, is_root, is_shared }, clock.now())
         });
         let server = server.map_err(|cause| premises.store_error(cause))?;
 
         let poll = Poll::new()?;
         let (logs, registry) = (home.logs(), poll.registry().try_clone()?);
+        let managers = Managers::new(&home, &registry)?;
         let (host, keepers) =
             LocalHost::open(home, &inventory, &isolation, claim_folder, registry)?;
         let last_logged = allot_agent::reader::last_logged_job(&logs);
         let (protection, grace) = (isolation.protection, config.grace);
-        let setup = Setup { inventory, protection, boot, logs, last_logged, grace };
+        let setup = Setup {
+            inventory,
+            protection,
+            boot,
+            logs: logs.clone(),
+            last_logged,
+            grace,
+            ..Setup::default()
+        };
         let foreground = mode == Mode::Foreground;
         let record = Record {
             config: file.as_ref().and_then(|file| Some(file.own_path()?.to_owned().into())),
@@ -143,17 +162,22 @@ impl Daemon {
             config_digest: file.map(|file| file.digest),
             limits: Limit::own(),
             nice: rustix::process::getpriority_process(None).unwrap_or_default(),
+            ..Welcome::default()
         };
-        let is_shared = reach != Reach::Private;
         let mut daemon = Self {
             server,
             agent: Agent::new(host, setup, keepers),
             clients: Clients::new(poll.registry().try_clone()?, welcome, operator, is_shared)?,
+            door: None,
+            agents: Agents::new(poll.registry().try_clone()?, config.server.silence),
+            logs: Logs::new(logs, poll.registry())?,
+            managers,
+            grace,
             lookout: Lookout::default(),
             premises,
             record,
-            node: config.node,
-            _signals: watch_signals(&poll)?,
+            node: config.node.clone(),
+            _signals: watch_signals(poll.registry(), SIGNALS)?,
             poll,
             events: Events::with_capacity(256),
             clock,
@@ -174,6 +198,7 @@ impl Daemon {
                 daemon.turn(left)?;
             }
         }
+        daemon.configure_door(&config)?;
         let listeners = daemon.premises.open(&daemon.record, daemon.poll.registry())?;
         listeners.into_iter().try_for_each(|listener| daemon.clients.listen(listener))?;
         Ok(daemon)
@@ -191,12 +216,12 @@ impl Daemon {
                 }
             }
         };
-        let Self { server, agent, mut clients, premises, mut clock, mode, .. } = self;
+        let Self { server, agent, mut clients, door, premises, mut clock, mode, .. } = self;
         if stop != Stop::SocketDeleted {
             premises.close(server.has_unfinished_jobs());
         }
         let closed = server.close(clock.now()).map_err(|cause| premises.store_error(cause));
-        drop((agent, premises));
+        drop((agent, door, premises));
         // Last, so that whoever asked can start the next server at once.
         if stop == Stop::Asked || (stop == Stop::Signalled && mode == Mode::Foreground) {
             clients.broadcast(&Reply::Goodbye);
@@ -207,7 +232,8 @@ impl Daemon {
     /// Waits for something to happen, and deals with it.
     fn turn(&mut self, limit: Option<Duration>) -> Result<(), DaemonError> {
         let now = self.clock.now();
-        let is_idle = !self.server.has_unfinished_jobs() && self.clients.is_empty();
+        let is_idle =
+            !self.server.has_unfinished_jobs() && self.clients.is_empty() && self.door.is_none();
         self.idle_since =
             (is_idle && self.mode == Mode::Trial).then(|| self.idle_since.unwrap_or(now));
         let exit_at = self.idle_since.map(|since| since + TRIAL_LINGER);
@@ -221,6 +247,8 @@ impl Daemon {
         let timers = [self.server.poll_timeout(), self.agent.poll_timeout(), survey_at, exit_at];
         let timeout = (timers.into_iter().flatten().map(|due| due.since(now)))
             .chain(self.clients.retry_after())
+            .chain(self.door.as_ref().and_then(Door::timeout))
+            .chain(self.agents.timeout())
             .chain(limit)
             .min();
         match self.poll.poll(&mut self.events, timeout) {
@@ -228,49 +256,97 @@ impl Daemon {
             _ => {}
         }
 
-        for token in self.events.iter().map(mio::event::Event::token) {
-            match token {
-                LISTENER => self.clients.accept(),
-                SIGNALS => self.stop = Some(Stop::Signalled),
-                DELETIONS if self.premises.is_socket_deleted() => {
-                    self.stop = Some(Stop::SocketDeleted);
-                }
-                DELETIONS => {}
-                NAMES => self.clients.take_names(),
-                _ if LocalHost::owns(token) => self.agent.host().handle(token),
-                Token(client) => self.clients.read(ClientId(client)),
-            }
+        for token in self.events.iter().map(mio::event::Event::token).collect::<Vec<_>>() {
+            self.handle(token).map_err(|cause| self.premises.store_error(cause))?;
         }
         self.clients.catch_up();
+        self.door.iter_mut().for_each(Door::catch_up);
+        self.agents.catch_up();
         self.exchange()
     }
 
-    /// Passes messages between clients, server and agent until none has more to say.
+    fn handle(&mut self, token: Token) -> Result<(), StoreError> {
+        match token {
+            LISTENER => self.clients.accept(),
+            SIGNALS => self.stop = Some(Stop::Signalled),
+            DELETIONS if self.premises.is_socket_deleted() => self.stop = Some(Stop::SocketDeleted),
+            DELETIONS => {}
+            NAMES => self.clients.take_names(),
+            DOOR => self.door.iter_mut().for_each(Door::accept),
+            READS => {
+                self.logs.take_own().for_each(|(client, reply)| self.clients.reply(client, reply))
+            }
+            POOLS => {
+                for (pool, result) in self.managers.take() {
+                    self.server.handle_round(&pool, result, self.clock.now())?;
+                }
+            }
+            _ if LocalHost::owns(token) => self.agent.host().handle(token),
+            _ if AGENTS.has(token) => self.agents.note(token),
+            _ if CALLERS.has(token) => {
+                if let Some((channel, credentials)) =
+                    self.door.as_mut().and_then(|it| it.read(token))
+                {
+                    self.admit(channel, credentials);
+                }
+            }
+            Token(client) => self.clients.read(ClientId(client)),
+        }
+        Ok(())
+    }
+
+    /// Passes messages between clients, server and agents until none has more to say.
     fn exchange(&mut self) -> Result<(), DaemonError> {
         loop {
             let now = self.clock.now();
+            self.clock.take_jump().into_iter().for_each(|jump| self.server.postpone_leases(jump));
             self.feed(now).map_err(|cause| self.premises.store_error(cause))?;
             let mut is_quiet = true;
             while let Some(output) = self.server.poll_output() {
                 is_quiet = false;
-                match output {
-                    Output::Reply(client, reply) => self.clients.reply(client, reply),
-                    Output::Agent(message) => self.agent.handle_server(message, now),
-                    Output::Reader(client, warrant) => {
-                        self.clients.pass_on(client, &warrant, &self.premises.logs());
-                    }
-                    Output::Reload { client, named, usual } => {
-                        let reply = self.reload(named, usual, now);
-                        self.clients.reply(client, reply);
-                    }
-                    Output::Shutdown => self.stop = Some(Stop::Asked),
-                }
+                self.carry_out(output, now).map_err(|cause| self.premises.store_error(cause))?;
             }
+            self.agents.flush();
             self.agent.step(now);
             if is_quiet {
                 return Ok(());
             }
         }
+    }
+
+    fn carry_out(&mut self, output: Output, now: Time) -> Result<(), StoreError> {
+        match output {
+            Output::Reply(client, reply) => self.clients.reply(client, reply),
+            Output::Agent(LOCAL, message) => self.agent.handle_server(message, now),
+            Output::Agent(node, message) => self.order(node, message),
+            Output::Dismiss(node, cause) => self.agents.dismiss(node, cause),
+            Output::Revoked(token) => self.clients.revoke(token),
+            Output::Reader(client, warrant) => {
+                self.clients.pass_on(client, &warrant, &self.logs.folder)
+            }
+            Output::Read(client, LOCAL, reading) => {
+                self.logs
+                    .read(client, *reading)
+                    .into_iter()
+                    .for_each(|it| self.clients.reply(client, it));
+            }
+            Output::Read(client, node, reading) => {
+                if !self.agents.queue(node, &ToNode::Read(self.logs.ask(client, node), reading)) {
+                    self.abandon_reads(node);
+                }
+            }
+            Output::Pool(pool, round) => {
+                if let Some(result) = self.managers.begin(&pool, round) {
+                    self.server.handle_round(&pool, result, now)?;
+                }
+            }
+            Output::Reload { client, named, usual } => {
+                let reply = self.reload(named, usual, now)?;
+                self.clients.reply(client, reply);
+            }
+            Output::Shutdown => self.stop = Some(Stop::Asked),
+        }
+        Ok(())
     }
 
     fn has_jobs(&self) -> bool {
@@ -283,9 +359,10 @@ impl Daemon {
         }
         let has_jobs = self.has_jobs();
         Lookout::step(&mut self.agent, has_jobs, now);
+        self.hear_agents(now)?;
         loop {
             while let Some(message) = self.agent.poll_message() {
-                self.server.handle_agent(message, now)?;
+                self.server.handle_agent(LOCAL, message, now)?;
             }
             let (client, heard) = match self.lookout.release(&self.agent, now) {
                 Some((client, heard)) => (client, Some(heard)),
@@ -298,19 +375,12 @@ impl Daemon {
                 Some(Heard::Ask(caller, ask)) => {
                     self.server.handle_ask(client, &caller, ask, now)?
                 }
-                Some(Heard::HangUp) => self.server.handle_hang_up(client, now)?,
+                Some(Heard::HangUp(patience)) => {
+                    self.server.handle_hang_up(client, patience, now)?
+                }
                 None => {}
             }
         }
         self.server.step(now)
     }
-}
-
-fn watch_signals(poll: &Poll) -> io::Result<UnixStream> {
-    let (reader, writer) = UnixStream::pair()?;
-    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
-        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
-    }
-    poll.registry().register(&mut SourceFd(&reader.as_raw_fd()), SIGNALS, Interest::READABLE)?;
-    Ok(reader)
 }

@@ -7,6 +7,8 @@ mod daemon;
 mod server;
 mod store;
 
-pub use daemon::{Daemon, DaemonError, Mode, Options, OptionsError, Reach, Record};
-pub use server::{Caller, ClientId, Output, Server};
-pub use store::{LastingOutage, Recalled, SqliteStore, Store, StoreError};
+pub use daemon::{Daemon, DaemonError, Mode, Options, Reach, Record};
+pub use server::{
+    ABSENCE, Bearer, Caller, ClientId, Denial, LOCAL, Operator, Output, Round, RoundResult, Server,
+};
+pub use store::{LastingOutage, NodeRecord, Recalled, SqliteStore, Store, StoreError, TokenRecord};

@@ -3,31 +3,44 @@
 //! Whatever must not be seen before it is on disk is *held* until the next commit, and holding
 //! anything makes that commit happen at once. All else is committed within [`COMMIT_WITHIN`].
 
+mod attempts;
 mod commands;
 mod history;
+mod leases;
 mod marks;
+mod nodes;
 mod outages;
+mod pools;
 mod queries;
 mod recovery;
+mod relays;
 mod rights;
+mod tokens;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use allot_config::Config;
-use allot_core::{
-    AttemptId, Effect, Grant, Job, JobId, NodeId, NodeSpec, QueuePath, Refusal, Scheduler, Time,
-};
-use allot_protocol::agent::{End, FromAgent, Launch, Start, Status, ToAgent};
+use allot_core::{AttemptId, Effect, Job, JobId, NodeId, QueuePath, Refusal, Scheduler, Time};
+use allot_protocol::agent::{FromAgent, ToAgent};
 use allot_protocol::client::{Ask, Reply, Standing};
-use allot_protocol::reader::Warrant;
-use allot_protocol::{Account, Command, Environment, OsText, Protection, Spec};
+use allot_protocol::reader::{Reading, Warrant};
+use allot_protocol::{Account, Environment, OsText, Spec};
 
+use self::attempts::Gang;
 use self::history::Pruner;
+use self::leases::Leases;
 use self::marks::Marks;
-pub use self::rights::Caller;
-use crate::store::{LastingOutage, Recalled, Result, Store, StoreError};
+use self::nodes::{Arrivals, Node};
+use self::pools::Pools;
+pub use self::pools::{Round, RoundResult};
+pub use self::relays::ABSENCE;
+use self::relays::Relays;
+pub use self::rights::{Caller, Operator};
+use self::tokens::Tokens;
+pub use self::tokens::{Bearer, Denial};
+use crate::store::{LastingOutage, NodeRecord, Recalled, Result, Store, StoreError};
 
 const COMMIT_WITHIN: Duration = Duration::from_millis(100);
 const SWEEP_WITHIN: Duration = Duration::from_secs(1);
@@ -35,7 +48,7 @@ const SWEEP_WITHIN: Duration = Duration::from_secs(1);
 const PAST_USE_EVERY: Duration = Duration::from_secs(60);
 
 /// The node whose agent runs inside the server.
-const LOCAL: NodeId = NodeId(0);
+pub const LOCAL: NodeId = NodeId(0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ClientId(pub usize);
@@ -43,7 +56,15 @@ pub struct ClientId(pub usize);
 #[derive(Debug)]
 pub enum Output {
     Reply(ClientId, Reply),
-    Agent(ToAgent),
+    Agent(NodeId, ToAgent),
+    /// The node's connection is to be closed, and its agent told why.
+    Dismiss(NodeId, String),
+    /// The connections of this token's clients are to be closed.
+    Revoked(u64),
+    /// The client is owed a part of a file on this node.
+    Read(ClientId, NodeId, Box<Reading>),
+    /// The server is owed this pool's [`RoundResult`].
+    Pool(String, Round),
     /// The client's connection is to go to a reader.
     Reader(ClientId, Box<Warrant>),
     /// The client is owed the answer to this [`Ask::Reload`].
@@ -63,17 +84,28 @@ pub struct Server<S> {
     scheduler: Scheduler,
     /// The name of the user whom the server runs as.
     operator: Arc<str>,
+    is_root: bool,
+    is_shared: bool,
+    /// Whether its own node takes any.
+    runs_tasks: bool,
     last_id: u64,
-    phase: Phase,
+    nodes: BTreeMap<NodeId, Node>,
+    names: BTreeMap<String, NodeId>,
+    last_node: u32,
+    arrivals: Arrivals,
+    leases: Leases,
+    /// The nodes that are gone, and are kept until their tasks' leases have run out.
+    gone: BTreeSet<NodeId>,
+    gangs: BTreeMap<AttemptId, Gang>,
+    relays: Relays,
+    tokens: Tokens,
+    pools: Pools,
     marks: Marks,
     pruner: Pruner,
     /// When past use is next worth storing.
     past_use_due: Time,
     sweep_due: Option<Time>,
     lasting: Vec<LastingOutage>,
-    /// The local agent's.
-    status: Status,
-    protection: Protection,
     /// What the jobs that have started tasks run, so that it is read only once.
     programs: BTreeMap<JobId, Program>,
     /// What the last job submitted runs, since it often starts at once.
@@ -81,20 +113,6 @@ pub struct Server<S> {
     watches: BTreeMap<ClientId, Watch>,
     batch: Batch,
     outbox: VecDeque<Output>,
-}
-
-#[derive(Debug)]
-enum Phase {
-    /// The agent has yet to say what became of the last server's tasks.
-    Recovering {
-        last_boot: Option<String>,
-    },
-    /// Tasks that the store does not know are being stopped. They hold devices until then.
-    Clearing {
-        node: NodeSpec,
-        strays: BTreeSet<AttemptId>,
-    },
-    Serving,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -108,8 +126,10 @@ struct Watch {
 #[derive(Debug, Default)]
 struct Batch {
     changed: BTreeSet<JobId>,
-    /// For the agent to forget.
-    ended: Vec<AttemptId>,
+    /// Those that are as they were, but whose nodes or pools have news for their watchers.
+    touched: BTreeSet<JobId>,
+    /// For agents to forget.
+    ended: Vec<(NodeId, AttemptId)>,
     held: Vec<Output>,
     due: Option<Time>,
     /// It is to be committed at once, although nothing is held.
@@ -139,38 +159,67 @@ type Program = (Option<Account>, Arc<Spec>, Arc<Environment>);
 type Answer<T = Reply> = Result<T, Unanswered>;
 
 impl<S: Store> Server<S> {
-    pub fn new(store: S, config: &Config, operator: Arc<str>, now: Time) -> Result<Self> {
-        let Recalled { last_id, boot, unfinished, finished, outages, past_use } = store.recall()?;
+    pub fn new(store: S, config: &Config, operator: Operator, now: Time) -> Result<Self> {
+        let recalled = store.recall()?;
+        let Recalled { last_id, boot, unfinished, finished, outages, past_use, nodes, .. } =
+            recalled;
         let marks = unfinished.iter().filter_map(|(job, mark)| Some((job.id, (*mark)?)));
         let marks = Marks::new(marks.collect());
         let mut scheduler = Scheduler::default();
         scheduler.configure(config.policy.clone(), now);
         scheduler.recall(past_use);
         unfinished.into_iter().for_each(|(job, _)| scheduler.restore(job));
-        Ok(Self {
+        if !nodes.is_empty() {
+            scheduler.join_all(nodes.iter().map(|(id, record)| (*id, record.spec.clone())), now);
+        }
+        let local =
+            NodeRecord { boot, address: config.node.address.clone(), ..NodeRecord::default() };
+        let mut server = Self {
             store,
             scheduler,
-            operator,
+            operator: operator.name,
+            is_root: operator.is_root,
+            is_shared: operator.is_shared,
+            runs_tasks: config.node.runs_tasks,
             last_id,
-            phase: Phase::Recovering { last_boot: boot },
+            names: nodes.iter().map(|(id, record)| (record.spec.name.clone(), *id)).collect(),
+            gone: nodes.iter().filter(|(_, record)| record.is_gone).map(|(id, _)| *id).collect(),
+            nodes: nodes
+                .into_iter()
+                .chain([(LOCAL, local)])
+                .map(|(id, it)| (id, Node::new(it, now)))
+                .collect(),
+            last_node: recalled.last_node,
+            arrivals: Arrivals::default(),
+            leases: Leases::default(),
+            gangs: BTreeMap::new(),
+            relays: Relays::default(),
+            tokens: Tokens::new(recalled.tokens, recalled.last_token),
+            pools: Pools::default(),
             marks,
             pruner: Pruner::new(config.history, finished, now),
             past_use_due: now + PAST_USE_EVERY,
             sweep_due: None,
             lasting: outages,
-            status: Status::default(),
-            protection: Protection::default(),
             programs: BTreeMap::new(),
             newest: None,
             watches: BTreeMap::new(),
             batch: Batch::default(),
             outbox: VecDeque::new(),
-        })
+        };
+        // The last server may have heard from any of them a moment ago.
+        for id in server.names.values().copied().collect::<Vec<_>>() {
+            server.apply_outages(id);
+            server.start_leases(id, now);
+        }
+        server.configure_pools(config.pools.clone(), now);
+        Ok(server)
     }
 
-    /// Until it is, it must be handed no ask.
+    /// Its own agent has said what became of the last server's tasks. Until then, it must be handed
+    /// nothing else.
     pub fn is_ready(&self) -> bool {
-        !matches!(self.phase, Phase::Recovering { .. })
+        self.is_there(LOCAL)
     }
 
     pub fn has_unfinished_jobs(&self) -> bool {
@@ -183,8 +232,10 @@ impl<S: Store> Server<S> {
 
     /// When to call [`step`](Self::step), even if nothing happens.
     pub fn poll_timeout(&self) -> Option<Time> {
-        let dues = [self.batch.due, self.pruner.due(), self.sweep_due];
-        dues.into_iter().flatten().min().filter(|_| self.is_ready())
+        let own = [self.batch.due, self.pruner.due(), self.sweep_due, self.relays.due()];
+        let pools = self.tokens.contact.as_ref().and(self.pools.due());
+        let abroad = [self.tokens.due(), self.leases.due(), self.arrivals.due(), pools];
+        own.into_iter().chain(abroad).flatten().min().filter(|_| self.is_ready())
     }
 
     pub fn handle_ask(
@@ -204,9 +255,29 @@ impl<S: Store> Server<S> {
             Ask::CancelEverything => self.cancel_all(None, now),
             Ask::Change { jobs, changes } => self.change(&jobs, &changes),
             Ask::Rerun { target, all } => self.rerun(caller, &target, all),
-            Ask::Exec { job, index, guest } => self.exec(caller, job, index, guest),
+            Ask::Exec { job, index, guest } => self.exec(client, caller, (job, index), guest, now),
             Ask::Drain { scope, reason } => self.drain(&scope, reason),
             Ask::Resume(scope) => self.resume(&scope),
+            Ask::Forget(node) => self.forget(&node, now),
+            Ask::CreateToken { holder, name, lifetime } => {
+                self.create_token(caller, holder, name, lifetime, now)
+            }
+            Ask::RevokeToken(id) => self.revoke_token(caller, id),
+            Ask::Tokens => Ok(self.list_tokens(caller)),
+            Ask::Pools => Ok(Reply::Pools(self.list_pools())),
+            Ask::Relay(strand, packet) => {
+                self.relay_to_task(client, strand, packet);
+                return Ok(());
+            }
+            Ask::Read { job, stream, offset, or_here } => {
+                match self.reading(job, stream, offset, or_here) {
+                    Ok(Some((node, reading))) => {
+                        self.outbox.push_back(Output::Read(client, node, Box::new(reading)));
+                        return Ok(());
+                    }
+                    other => other.map(|_| Reply::Part(None)),
+                }
+            }
             Ask::Shutdown => {
                 self.batch.held.push(Output::Shutdown);
                 return Ok(());
@@ -242,35 +313,25 @@ impl<S: Store> Server<S> {
     pub fn reload(&mut self, config: Config, now: Time) -> Vec<QueuePath> {
         self.pruner.set_history(config.history, now);
         self.scheduler.configure(config.policy, now);
+        self.configure_pools(config.pools, now);
         self.scheduler.retired_queues()
     }
 
-    pub fn handle_hang_up(&mut self, client: ClientId, now: Time) -> Result<()> {
-        if let Some(Watch { job, owner: true, .. }) = self.watches.remove(&client) {
-            // It may have finished already.
-            self.scheduler.cancel(job, None, now).ok();
+    pub fn handle_agent(&mut self, node: NodeId, message: FromAgent, now: Time) -> Result<()> {
+        match message {
+            FromAgent::Joined(greeting) if self.nodes.contains_key(&node) => {
+                self.lose_node(node, now);
+                self.recover(node, *greeting, now)?;
+            }
+            _ if !self.is_there(node) => {}
+            FromAgent::Joined(_) => {}
+            FromAgent::Ended(end) => self.take_end(node, end, now)?,
+            FromAgent::Status(status) => self.take_status(node, status)?,
+            FromAgent::Refused(attempt) => self.take_refusal(node, attempt, now)?,
+            FromAgent::Port(attempt, port) => self.take_port(node, attempt, port, now)?,
+            FromAgent::Relay(strand, packet) => self.relay_to_client(node, strand, packet, now),
         }
         self.take_effects(now)
-    }
-
-    pub fn handle_agent(&mut self, message: FromAgent, now: Time) -> Result<()> {
-        match message {
-            FromAgent::Joined { node, protection, boot, running, ended, last_logged } => {
-                // Or after a store has been deleted, a new job would show an old one's output.
-                self.last_id = self.last_id.max(last_logged.map_or(0, |job| job.0));
-                self.protection = protection;
-                self.recover(node, &boot, running, ended, now)
-            }
-            FromAgent::Ended(end) => {
-                self.end(end);
-                self.take_effects(now)
-            }
-            FromAgent::Status(status) => self.take_status(status),
-            FromAgent::Refused(attempt) => {
-                self.scheduler.never_began(attempt, now);
-                self.take_effects(now)
-            }
-        }
     }
 
     /// Starts what can start, and commits if it is time. Call it after each batch of events.
@@ -278,6 +339,13 @@ impl<S: Store> Server<S> {
         if !self.is_ready() {
             return Ok(());
         }
+        self.expire_tokens(now)?;
+        self.end_leases(now)?;
+        self.remove_gone_nodes()?;
+        self.give_up_on_absent(now);
+        self.dismiss_orphans(now)?;
+        self.take_effects(now)?;
+        self.settle_arrivals(now);
         if self.sweep_due.take_if(|due| *due <= now).is_some() {
             self.scheduler.sweep(now);
         } else {
@@ -287,6 +355,7 @@ impl<S: Store> Server<S> {
             }
         }
         self.take_effects(now)?;
+        self.tick_pools(now)?;
         let Batch { held, due, is_urgent, .. } = &self.batch;
         if *is_urgent || !held.is_empty() || due.is_some_and(|due| due <= now) {
             self.commit(now)?;
@@ -325,69 +394,43 @@ impl<S: Store> Server<S> {
         }))
     }
 
-    fn end(&mut self, End { start: Start { attempt, .. }, outcome, at }: End) {
-        self.batch.ended.push(attempt);
-        self.scheduler.end(attempt, outcome, at);
-        if let Phase::Clearing { strays, .. } = &mut self.phase {
-            strays.remove(&attempt);
-            self.open_node_if_clear(at);
-        }
-    }
-
     fn take_effects(&mut self, now: Time) -> Result<()> {
         while let Some(effect) = self.scheduler.poll_effect() {
+            self.pools.note_change();
             match effect {
-                Effect::Start { attempt, grant, time, .. } => {
-                    let launch = Output::Agent(self.launch(attempt, grant, time, now)?);
-                    if self.marks.covers(attempt) {
-                        self.outbox.push_back(launch);
-                    } else {
-                        self.batch.held.push(launch);
-                    }
+                Effect::Start { attempt, rank: 0, .. } => self.begin(attempt, now)?,
+                Effect::Start { .. } => {}
+                Effect::Stop { attempt, node } => self.stop_on(node, attempt, now)?,
+                Effect::Limit { attempt, node, time } => {
+                    self.hold(node, ToAgent::Limit(attempt, time))
                 }
-                Effect::Stop { attempt, .. } => self.hold(ToAgent::Stop(attempt)),
-                Effect::Limit { attempt, time, .. } => self.hold(ToAgent::Limit(attempt, time)),
                 Effect::Ended(attempt) => {
                     self.marks.note_end(&attempt);
                     self.store.add_attempt(&attempt)?;
+                    for (node, _) in attempt.places() {
+                        self.batch.ended.push((node, attempt.id));
+                        self.nodes
+                            .get_mut(&node)
+                            .into_iter()
+                            .for_each(|node| node.idle_since = now);
+                    }
                 }
                 Effect::Changed(job) => drop(self.batch.changed.insert(job)),
                 Effect::Finished(job) => self.finish(*job, now)?,
             }
         }
-        if !(self.batch.changed.is_empty() && self.batch.ended.is_empty()) {
+        let Batch { changed, touched, ended, .. } = &self.batch;
+        if !(changed.is_empty() && touched.is_empty() && ended.is_empty()) {
             self.batch.due.get_or_insert(now + COMMIT_WITHIN);
         }
         Ok(())
     }
 
-    fn hold(&mut self, message: ToAgent) {
-        self.batch.held.push(Output::Agent(message));
-    }
-
-    fn launch(
-        &mut self,
-        attempt: AttemptId,
-        grant: Grant,
-        time: Option<Duration>,
-        now: Time,
-    ) -> Result<ToAgent> {
-        let job = attempt.job;
-        self.programs.extend(self.newest.take_if(|(newest, _)| *newest == job));
-        let (account, spec, environment) = match self.programs.get(&job) {
-            Some(program) => program.clone(),
-            None => {
-                let (spec, environment) = (self.store.spec(job)?, self.store.environment(job)?);
-                let program = (self.store.account(job)?, spec.into(), environment.into());
-                self.programs.entry(job).or_insert(program).clone()
-            }
-        };
-        let line = match spec.command {
-            Command::EachLine(_) => self.store.line(job, attempt.index)?,
-            Command::Words(_) => None,
-        };
-        let start = Start { attempt, grant, at: now };
-        Ok(ToAgent::Launch(Launch { start, time, account, spec, environment, line }))
+    /// A node that is silent gets what it has missed when it joins.
+    fn hold(&mut self, node: NodeId, message: ToAgent) {
+        if self.is_there(node) {
+            self.batch.held.push(Output::Agent(node, message));
+        }
     }
 
     fn finish(&mut self, job: Job, now: Time) -> Result<()> {
@@ -395,6 +438,7 @@ impl<S: Store> Server<S> {
         self.programs.remove(&job.id);
         self.newest.take_if(|(newest, _)| *newest == job.id);
         self.marks.forget(job.id);
+        self.relays.forget(job.id);
         self.pruner.note_finish(now);
         let watchers: Vec<_> = self.watchers(job.id).collect();
         for (client, standing) in watchers {
@@ -411,7 +455,7 @@ impl<S: Store> Server<S> {
     }
 
     fn commit(&mut self, now: Time) -> Result<()> {
-        let Batch { changed, ended, held, .. } = std::mem::take(&mut self.batch);
+        let Batch { changed, touched, mut ended, held, .. } = std::mem::take(&mut self.batch);
         let stale: BTreeSet<_> = self.marks.jobs().chain(changed.iter().copied()).collect();
         for job in stale.into_iter().filter_map(|id| self.scheduler.job(id)) {
             self.store.put_job(job, self.marks.renew(job))?;
@@ -423,10 +467,14 @@ impl<S: Store> Server<S> {
         self.store.commit()?;
 
         self.outbox.extend(held);
-        if !ended.is_empty() {
-            self.outbox.push_back(Output::Agent(ToAgent::Stored(ended)));
+        ended.retain(|&(node, _)| self.is_there(node));
+        ended.sort_unstable();
+        for own in ended.chunk_by(|one, other| one.0 == other.0) {
+            let attempts = own.iter().map(|&(_, attempt)| attempt).collect();
+            self.outbox.push_back(Output::Agent(own[0].0, ToAgent::Stored(attempts)));
         }
-        for (&client, watch) in self.watches.iter().filter(|(_, w)| changed.contains(&w.job)) {
+        let has_news = |job| changed.contains(job) || touched.contains(job);
+        for (&client, watch) in self.watches.iter().filter(|(_, watch)| has_news(&watch.job)) {
             // It has finished only if its submission was repeated after that.
             if let Ok(job) = self.find(watch.job) {
                 let progress =

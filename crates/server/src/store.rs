@@ -3,11 +3,15 @@
 mod schema;
 mod sqlite;
 
+use std::sync::Arc;
+
 use allot_core::{
-    DeviceId, EndedAttempt, Job, JobId, LastAttempt, OutageCause, PastUse, State, Time,
+    DeviceId, EndedAttempt, Job, JobId, LastAttempt, NodeId, NodeSpec, OutageCause, PastUse, State,
+    Time,
 };
-use allot_protocol::client::Submission;
-use allot_protocol::{Account, Environment, OsText, Spec};
+use allot_protocol::client::{Holder, Submission};
+use allot_protocol::token::Digest;
+use allot_protocol::{Account, Environment, OsText, Protection, Spec};
 use serde::{Deserialize, Serialize};
 
 pub use self::sqlite::SqliteStore;
@@ -54,11 +58,45 @@ pub struct Recalled {
     pub finished: u64,
     pub outages: Vec<LastingOutage>,
     pub past_use: Vec<PastUse>,
+    pub nodes: Vec<(NodeId, NodeRecord)>,
+    /// The highest ids ever given.
+    pub last_node: u32,
+    pub last_token: u64,
+    pub tokens: Vec<TokenRecord>,
 }
 
-/// A drain or a quarantine on the local node.
+/// A node, as it was when it last joined.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NodeRecord {
+    pub spec: NodeSpec,
+    pub protection: Protection,
+    pub boot: Option<String>,
+    pub address: Option<String>,
+    pub token: Option<u64>,
+    /// Of its agent's own secret, without which no other can take its name.
+    pub key: Digest,
+    pub run_as: Option<Arc<str>>,
+    /// It has been declared so, but a task with a lease may still run on it.
+    pub is_gone: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TokenRecord {
+    pub id: u64,
+    pub digest: Digest,
+    pub holder: Holder,
+    pub name: Option<String>,
+    /// Of a user who made it for themselves.
+    pub account: Option<Account>,
+    pub pool: Option<String>,
+    pub created: Time,
+    pub expires: Option<Time>,
+}
+
+/// A drain or a quarantine.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LastingOutage {
+    pub node: NodeId,
     /// `None` for the whole node.
     pub device: Option<DeviceId>,
     pub identity: Option<String>,
@@ -81,6 +119,10 @@ pub trait Store {
     fn put_boot(&mut self, boot: &str) -> Result<()>;
     fn put_outages(&mut self, outages: &[LastingOutage]) -> Result<()>;
     fn put_past_use(&mut self, past_use: &[PastUse]) -> Result<()>;
+    /// With no record, it is gone.
+    fn put_node(&mut self, id: NodeId, name: &str, record: Option<&NodeRecord>) -> Result<()>;
+    fn add_token(&mut self, token: &TokenRecord) -> Result<()>;
+    fn delete_token(&mut self, id: u64) -> Result<()>;
     /// Also erases their environments.
     fn delete_jobs(&mut self, jobs: &[JobId]) -> Result<()>;
     /// Returns once the writes are on disk.
@@ -88,6 +130,8 @@ pub trait Store {
 
     fn recall(&self) -> Result<Recalled>;
     fn job(&self, job: JobId) -> Result<Option<Job>>;
+    /// Even of one that is gone.
+    fn node_name(&self, id: NodeId) -> Result<String>;
     /// Newest first.
     fn jobs(&self, states: &[State], before: Option<JobId>, limit: u32) -> Result<Vec<Job>>;
     /// Each user has keys of their own.

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use allot_config::Config;
 use allot_core::{Amount, Counts, JobId, Loss, NodeSpec, Outcome, Request, Resource, Stock, Time};
-use allot_protocol::agent::{End, FromAgent, Start, ToAgent};
+use allot_protocol::agent::{End, FromAgent, Greeting, Start, ToAgent};
 use allot_protocol::client::{Ask, Progress, Reply, Submission};
 use allot_protocol::{Account, Command, Environment, Spec};
-use allot_server::{Caller, ClientId, Output, Server, SqliteStore};
+use allot_server::{Caller, ClientId, LOCAL, Operator, Output, Server, SqliteStore};
 use tempfile::TempDir;
 
 const JOB: JobId = JobId(1);
@@ -33,18 +33,18 @@ impl Rig {
     fn open(folder: TempDir, boot: &str, running: Vec<Start>, ended: Vec<End>) -> Self {
         let store = SqliteStore::open(&folder.path().join("store.db")).unwrap();
         let now = Time(1000);
-        let server = Server::new(store, &Config::default(), "root".into(), now).unwrap();
+        let server = Server::new(
+            store,
+            &Config::default(),
+            Operator { name: "root".into(), is_root: true, is_shared: true },
+            now,
+        )
+        .unwrap();
         let mut rig = Self { server, folder, now, replies: Vec::new(), orders: Vec::new() };
         let stocks = vec![Stock::counted(Resource::Cpu, Amount::ONE)];
-        let node = NodeSpec { name: "one".into(), label: None, stocks };
-        rig.tell(FromAgent::Joined {
-            node,
-            protection: Default::default(),
-            boot: boot.into(),
-            running,
-            ended,
-            last_logged: None,
-        });
+        let node = NodeSpec { name: "one".into(), label: None, stocks, terms: Default::default() };
+        let greeting = Greeting { node, boot: boot.into(), running, ended, ..Greeting::default() };
+        rig.tell(FromAgent::Joined(Box::new(greeting)));
         rig
     }
 
@@ -58,16 +58,14 @@ impl Rig {
         while let Some(output) = self.server.poll_output() {
             match output {
                 Output::Reply(_, reply) => self.replies.push(reply),
-                Output::Agent(order) => self.orders.push(order),
-                Output::Shutdown | Output::Reader(..) | Output::Reload { .. } => {
-                    panic!("nobody asked for that")
-                }
+                Output::Agent(_, order) => self.orders.push(order),
+                other => panic!("nobody asked for {other:?}"),
             }
         }
     }
 
     fn tell(&mut self, message: FromAgent) {
-        self.server.handle_agent(message, self.now).unwrap();
+        self.server.handle_agent(LOCAL, message, self.now).unwrap();
         self.step();
     }
 
@@ -125,6 +123,7 @@ fn submit(tasks: u32, again: bool) -> Ask {
         retries: 0,
         at_most: None,
         held: false,
+        lease: None,
         after: Vec::new(),
         spec: Spec {
             name: "true".into(),
@@ -132,6 +131,7 @@ fn submit(tasks: u32, again: bool) -> Ask {
             folder: "/".into(),
             array: Some((1..=tasks).into()),
             attach: None,
+            is_ranked: false,
             output: None,
             error: None,
         },

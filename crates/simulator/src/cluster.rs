@@ -24,7 +24,12 @@ impl NodeKind {
             let device = Device { address, model, memory: self.gpu_memory, ..Device::default() };
             Stock::device(Resource::Gpu, device)
         });
-        NodeSpec { name, label: self.label.clone(), stocks: counted.chain(gpus).collect() }
+        NodeSpec {
+            name,
+            label: self.label.clone(),
+            stocks: counted.chain(gpus).collect(),
+            terms: Default::default(),
+        }
     }
 }
 

@@ -107,6 +107,7 @@ impl Keepers {
                 (keeper.running, keeper.idle_since) = (None, now);
                 vec![end]
             }
+            KeeperEvent::Said(FromKeeper::Relay(..)) => return Vec::new(),
             KeeperEvent::Gone(remains) => mourn(keeper, remains, now),
         };
         keeper.owed.extend(ends.iter().map(|end| end.start.attempt));
@@ -131,6 +132,17 @@ impl Keepers {
         if let Some((&id, _)) = self.all.iter().find(|(_, keeper)| keeper.runs(attempt)) {
             host.send(id, message);
         }
+    }
+
+    pub(super) fn tell_all(
+        &self,
+        host: &mut impl Host,
+        is_meant: impl Fn(&Start) -> bool,
+        message: &ToKeeper,
+    ) {
+        let meant =
+            self.all.iter().filter(|(_, keeper)| keeper.running.as_ref().is_some_and(&is_meant));
+        meant.for_each(|(&id, _)| host.send(id, message));
     }
 
     pub(super) fn forget(&mut self, host: &mut impl Host, mut stored: Vec<AttemptId>) {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use allot_core::{Grant, Resource};
 use allot_protocol::agent::{Guest, Launch};
 use allot_protocol::keeper::{Bounds, Files, Program};
-use allot_protocol::{Account, Command, Guard, OsText};
+use allot_protocol::{Account, Command, Guard, OsText, Stream};
 
-use super::Setup;
+use super::{Setup, meeting};
+use crate::remote::log;
 use crate::variables;
 
 /// `prepared` are the variables from its devices' plugins.
@@ -17,28 +18,30 @@ pub(super) fn of_task(
     prepared: BTreeMap<String, String>,
     setup: &Setup,
 ) -> Program {
-    let Launch { start, account, spec, environment, line, .. } = launch;
-    let (job, index) = (start.attempt.job, start.attempt.index);
+    let Launch { start, account, spec, environment, line, attach, meeting, .. } = launch;
     let words = match &spec.command {
         Command::Words(words) => words.clone(),
         Command::EachLine(_) => {
             ["/bin/sh", "-c", "--"].map(OsText::from).into_iter().chain(line.clone()).collect()
         }
     };
-    let files = spec.writes_files().then(|| Files {
-        output: spec.output_path(job, index, &setup.logs).into(),
-        error: spec.error_path(job, index).map(OsText::from),
-        is_log: spec.output.is_none(),
-    });
+    let streams = Stream::both(start.attempt.index, start.rank);
+    let [output, error] = streams.map(|stream| spec.path(start.attempt.job, stream, &setup.logs));
+    let is_log = spec.output.is_none();
+    let waiting = (is_log && setup.is_remote).then(|| log::path(&setup.logs, start.attempt));
+    let files = waiting.or(output).filter(|_| spec.writes_files());
+    let files =
+        files.map(|path| Files { output: path.into(), error: error.map(OsText::from), is_log });
     let mut variables = variables::of_task(start, &setup.inventory, &setup.protection);
-    variables.extend(prepared.into_iter().map(|(name, value)| (name, Some(value))));
+    let met = meeting.iter().flat_map(|meeting| meeting::variables(start, meeting));
+    variables.extend(prepared.into_iter().chain(met).map(|(name, value)| (name, Some(value))));
     Program {
         account: account.clone(),
         words,
         folder: spec.folder.clone(),
         environment: Arc::clone(environment),
         variables,
-        attach: spec.attach.clone(),
+        attach: attach.clone(),
         files,
     }
 }
@@ -55,11 +58,14 @@ pub(super) fn of_guest(guest: Guest, account: Option<Account>) -> Program {
     }
 }
 
-pub(super) fn bounds(grant: &Grant, Setup { inventory, protection, .. }: &Setup) -> Bounds {
+pub(super) fn bounds(
+    grant: &Grant,
+    Setup { inventory, protection, is_tied, .. }: &Setup,
+) -> Bounds {
     let amount = |resource| grant.parts_of(resource).map(|part| part.amount).next();
     let memory = amount(&Resource::Memory).map(|bytes| bytes.bytes()).filter(|&bytes| bytes > 0);
     let cpus = amount(&Resource::Cpu).unwrap_or_default();
-    let mut bounds = Bounds { memory, cpus, ..Bounds::default() };
+    let mut bounds = Bounds { memory, cpus, is_tied: *is_tied, ..Bounds::default() };
     let own = grant.devices().filter_map(|(id, _)| Some((inventory.device(&id)?, id.resource)));
     for (device, resource) in own {
         bounds.claims.push((resource.to_string(), device.identity().to_owned()));

@@ -67,7 +67,7 @@ impl Host for Notebook {
 
 fn start(index: u32) -> Start {
     let attempt = AttemptId { job: JobId(1), index, number: 1 };
-    Start { attempt, grant: Grant::default(), at: Time(0) }
+    Start::new(attempt, Grant::default(), Time(0))
 }
 
 fn end(index: u32, outcome: Outcome) -> End {
@@ -81,18 +81,22 @@ fn launch(index: u32) -> ToAgent {
         folder: "/".into(),
         array: None,
         attach: None,
+        is_ranked: false,
         output: None,
         error: None,
     };
     let (spec, environment) = (Arc::new(spec), Arc::default());
-    ToAgent::Launch(Launch {
+    ToAgent::Launch(Box::new(Launch {
+        user: "ann".into(),
         start: start(index),
         time: None,
         account: None,
         spec,
         environment,
         line: None,
-    })
+        attach: None,
+        meeting: None,
+    }))
 }
 
 fn joined_agent() -> Agent<Notebook> {
@@ -170,9 +174,9 @@ fn it_joins_only_when_every_earlier_keeper_is_accounted_for() {
     let ended = vec![end(2, Outcome::SUCCESS)];
     let remains = Remains { ended, unfinished: Some(start(3)), is_from_earlier_boot: true };
     agent.handle_host(Event::Keeper(KeeperId(9), KeeperEvent::Gone(remains)), Time(0));
-    let Some(FromAgent::Joined { running, ended, .. }) = agent.poll_message() else { panic!() };
-    assert_eq!(running, [start(1)]);
-    assert_eq!(ended, [end(2, Outcome::SUCCESS), end(3, Outcome::Lost(Loss::Reboot))]);
+    let Some(FromAgent::Joined(greeting)) = agent.poll_message() else { panic!() };
+    assert_eq!(greeting.running, [start(1)]);
+    assert_eq!(greeting.ended, [end(2, Outcome::SUCCESS), end(3, Outcome::Lost(Loss::Reboot))]);
 
     agent.handle_server(ToAgent::Stored(vec![start(2).attempt]), Time(0));
     assert!(!calls(&mut agent).contains(&"9 discarded".to_owned()));

@@ -28,6 +28,7 @@ impl Inventory {
             name: self.name.clone(),
             label: self.label.clone(),
             stocks: counted.chain(devices).collect(),
+            terms: Default::default(),
         }
     }
 }

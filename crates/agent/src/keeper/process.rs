@@ -8,10 +8,13 @@ use std::time::{Duration, Instant};
 use allot_core::{Exit, Outcome, StopCause};
 use allot_protocol::attach::{self, FromKeeper, Handover, ToKeeper};
 use allot_protocol::keeper::Program;
-use allot_protocol::{Account, Channel, ChannelError};
+use allot_protocol::relay::{Cue, FromTask, Packet, ToTask};
+use allot_protocol::{Account, Attach, Channel, ChannelError};
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitStatus};
 
+use super::relay::Relay;
 use super::spawn::{Spawner, is_shortage, not_started};
 use crate::sys::{Child, Credentials, Step};
 
@@ -29,9 +32,12 @@ pub(super) struct Process {
     pub(super) program: Program,
     stage: Stage,
     client: Option<Channel>,
+    /// In place of a client that hands its streams over.
+    relay: Option<Relay>,
     has_hung_up: bool,
     has_terminal: bool,
     was_interrupted: bool,
+    is_told: bool,
 }
 
 enum Stage {
@@ -55,7 +61,7 @@ fn connect(name: &str, account: Option<&Account>) -> io::Result<io::Result<UnixS
 
 /// Tells a guest's client that the task is over.
 pub(super) fn turn_away(guest: &Program) {
-    if let Some(name) = &guest.attach
+    if let Some(Attach::Socket(name)) = &guest.attach
         && let Ok(Ok(client)) = connect(name, guest.account.as_ref())
     {
         Channel::new(client).send(&FromKeeper::Ended(Outcome::Withdrawn(StopCause::Cancelled)));
@@ -68,16 +74,22 @@ impl Process {
             program,
             stage: Stage::Attaching,
             client: None,
+            relay: None,
             has_hung_up: false,
             has_terminal: false,
             was_interrupted: false,
+            is_told: false,
         };
         process.call(spawner);
         process
     }
 
     fn call(&mut self, spawner: &mut Spawner) {
-        let Some(name) = &self.program.attach else { return self.start(None, spawner) };
+        let name = match &self.program.attach {
+            None => return self.start(None, spawner),
+            Some(Attach::Relay) => return self.relay = Some(Relay::new(spawner.folder.clone())),
+            Some(Attach::Socket(name)) => name,
+        };
         match connect(name, self.program.account.as_ref()) {
             Ok(Ok(stream)) => {
                 (self.stage, self.client) = (Stage::Attaching, Some(Channel::new(stream)));
@@ -86,10 +98,7 @@ impl Process {
                 self.stage = Stage::Calling(Instant::now() + RETRY_AFTER);
             }
             Ok(Err(_)) => self.withdraw(StopCause::HungUp),
-            Err(error) => {
-                let fault = (Step::User, Errno::from_io_error(&error).unwrap_or(Errno::PERM));
-                self.stage = Stage::Over(not_started(&self.program, fault));
-            }
+            Err(error) => self.fail(Step::User, &error),
         }
     }
 
@@ -125,8 +134,43 @@ impl Process {
         }
     }
 
-    pub(super) fn client(&self) -> Option<&Channel> {
-        self.client.as_ref()
+    pub(super) fn sources(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let client = self.client.iter().map(|client| PollFd::new(client, PollFlags::IN));
+        client.chain(self.relay.iter().flat_map(Relay::sources))
+    }
+
+    pub(super) fn poll_packet(&mut self) -> Option<Packet<FromTask>> {
+        self.relay.as_mut()?.poll_packet()
+    }
+
+    /// Whether its client has all that it wrote, or has gone.
+    pub(super) fn is_delivered(&self) -> bool {
+        self.relay.as_ref().is_none_or(Relay::is_delivered)
+    }
+
+    pub(super) fn take_cue(&mut self, cue: Cue, spawner: &mut Spawner) {
+        let Some(relay) = &mut self.relay else { return };
+        let item = match cue {
+            Cue::Packet(packet) => relay.receive(packet),
+            Cue::Back => return relay.set_away(false),
+            Cue::Away => return relay.set_away(true),
+            Cue::HangUp => return (self.relay, self.has_hung_up) = (None, true),
+        };
+        match (item, &self.stage) {
+            (Some(ToTask::Open { has_input, terminal }), Stage::Attaching) => {
+                match relay.open(has_input, terminal.as_ref(), self.program.account.as_ref()) {
+                    Ok(handover) => self.start(Some(handover), spawner),
+                    Err(error) => self.fail(Step::SetUp, &error),
+                }
+            }
+            (Some(ToTask::Signal(number)), _) => self.forward(number),
+            _ => {}
+        }
+    }
+
+    fn fail(&mut self, step: Step, error: &io::Error) {
+        let fault = (step, Errno::from_io_error(error).unwrap_or(Errno::PERM));
+        self.stage = Stage::Over(not_started(&self.program, fault));
     }
 
     pub(super) fn has_hung_up(&self) -> bool {
@@ -137,7 +181,7 @@ impl Process {
     pub(super) fn listen(&mut self, spawner: &mut Spawner) {
         match (&mut self.stage, &self.client) {
             (Stage::Calling(due), _) if *due <= Instant::now() => return self.call(spawner),
-            (Stage::Attaching, Some(client)) => match attach::take_over(client.stream()) {
+            (Stage::Attaching, Some(client)) => match attach::take_over(client) {
                 Ok(handover) => self.start(Some(handover), spawner),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
                 Err(_) => self.withdraw(StopCause::HungUp),
@@ -155,20 +199,21 @@ impl Process {
         for _ in 0..MOST_MESSAGES {
             let Some(client) = &mut self.client else { return };
             match client.receive_within(LARGEST_MESSAGE) {
-                Ok(Some(ToKeeper::Signal(number))) => {
-                    let signal = FORWARDED.into_iter().find(|signal| signal.as_raw() == number);
-                    let Some(signal) = signal else { continue };
-                    if [Signal::INT, Signal::TERM, Signal::QUIT].contains(&signal) {
-                        self.was_interrupted = true;
-                        self.withdraw(StopCause::Interrupted);
-                    }
-                    self.signal(signal);
-                }
+                Ok(Some(ToKeeper::Signal(number))) => self.forward(number),
                 Ok(None) => return,
                 Err(ChannelError::Malformed(_)) => {}
                 Err(_) => (self.client, self.has_hung_up) = (None, true),
             }
         }
+    }
+
+    fn forward(&mut self, number: i32) {
+        let Some(signal) = FORWARDED.into_iter().find(|it| it.as_raw() == number) else { return };
+        if [Signal::INT, Signal::TERM, Signal::QUIT].contains(&signal) {
+            self.was_interrupted = true;
+            self.withdraw(StopCause::Interrupted);
+        }
+        self.signal(signal);
     }
 
     pub(super) fn reaped(&mut self, pid: Pid, status: WaitStatus) {
@@ -222,10 +267,15 @@ impl Process {
             self.signal(Signal::TERM);
             self.signal(Signal::CONT);
         }
-        self.outcome().is_none()
+        self.outcome().is_none() || !self.is_delivered()
     }
 
+    /// Only the first time counts.
     pub(super) fn tell(&mut self, outcome: &Outcome) {
+        if std::mem::replace(&mut self.is_told, true) {
+            return;
+        }
+        self.relay.iter_mut().for_each(|relay| relay.close(outcome.clone()));
         if let Some(client) = &mut self.client {
             client.send(&FromKeeper::Ended(outcome.clone()));
         }

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use allot_core::Outcome;
 use allot_protocol::OsText;
@@ -36,11 +37,13 @@ pub(super) struct Spawner {
     can_clone_into: bool,
     mark: String,
     null: File,
+    /// The keeper's own.
+    pub(super) folder: PathBuf,
 }
 
 impl Spawner {
-    pub(super) fn new(enclosure: Enclosure, mark: String) -> io::Result<Self> {
-        Ok(Self { enclosure, can_clone_into: true, mark, null: File::open("/dev/null")? })
+    pub(super) fn new(enclosure: Enclosure, mark: String, folder: PathBuf) -> io::Result<Self> {
+        Ok(Self { enclosure, can_clone_into: true, mark, null: File::open("/dev/null")?, folder })
     }
 
     /// `handover` holds the streams of a program that is attached.

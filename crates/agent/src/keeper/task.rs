@@ -4,14 +4,17 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use allot_core::{Outcome, StopCause};
-use allot_protocol::agent::{End, Start};
+use allot_protocol::OsText;
+use allot_protocol::agent::{End, Start, lease_grace};
 use allot_protocol::keeper::Program;
-use allot_protocol::{Channel, OsText};
+use allot_protocol::relay::{Cue, FromTask, Packet, Strand};
+use rustix::event::PollFd;
 use rustix::io::Errno;
 use rustix::process::{Signal, WaitOptions};
 
 use super::process::Process;
 use super::spawn::Spawner;
+use crate::clock::since_boot;
 use crate::processes::{descendants, signal_each};
 
 /// After a normal exit, leftovers such as a `tee` get this long to finish by themselves,
@@ -22,6 +25,10 @@ const LEFTOVERS_GRACE: Duration = Duration::from_secs(2);
 const KILL_AGAIN: Duration = Duration::from_millis(250);
 /// Each takes descriptors, and a keeper that has none left cannot find the processes to kill.
 const MOST_GUESTS: usize = 128;
+/// How long a grant is held for the last output of a guest, or of a task that was told to stop.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
+/// A timer stands still while the machine is suspended, and a lease does not.
+const LOOK_AT_LEASE: Duration = Duration::from_secs(1);
 
 pub(super) struct Task {
     pub(super) start: Start,
@@ -29,10 +36,14 @@ pub(super) struct Task {
     grace: Duration,
     began: Instant,
     leader: Process,
-    guests: Vec<Process>,
+    guests: Vec<(Strand, Process)>,
     /// allot's own log, which is not kept if it stays empty.
     log: Option<OsText>,
     stopped: Option<StopCause>,
+    /// Since the machine booted.
+    lease_ends: Option<Duration>,
+    /// When the server ordered it to stop.
+    cancelled: Option<Instant>,
     phase: Phase,
 }
 
@@ -43,6 +54,8 @@ enum Phase {
     Lingering(Instant),
     /// SIGKILL is due, unless that is too far off to count.
     Stopping(Option<Instant>),
+    /// No process is left since then, but a relayed client may lack some of their output.
+    Delivering(Instant),
 }
 
 impl Task {
@@ -63,26 +76,61 @@ impl Task {
             guests: Vec::new(),
             log,
             stopped: None,
+            lease_ends: None,
+            cancelled: None,
             phase: Phase::Running,
         }
     }
 
-    pub(super) fn admit(&mut self, mut guest: Program, spawner: &mut Spawner) {
+    pub(super) fn admit(&mut self, strand: Strand, mut guest: Program, spawner: &mut Spawner) {
         guest.variables.clone_from(&self.leader.program.variables);
         match self.phase {
             Phase::Running if self.guests.len() < MOST_GUESTS => {
-                self.guests.push(Process::begin(guest, spawner));
+                self.guests.push((strand, Process::begin(guest, spawner)));
             }
             _ => super::process::turn_away(&guest),
         }
     }
 
-    pub(super) fn set_grace(&mut self, grace: Duration) {
+    pub(super) fn cancel(&mut self, grace: Duration) {
         self.grace = grace;
+        self.cancelled.get_or_insert_with(Instant::now);
+        self.stop(StopCause::Cancelled);
+    }
+
+    /// Whatever it is doing, no process outlives this grace.
+    pub(super) fn cut_short(&mut self, cause: StopCause, grace: Duration) {
+        self.stop(cause);
+        let latest = Instant::now() + grace;
+        self.phase = match self.phase {
+            Phase::Delivering(_) => return,
+            Phase::Stopping(Some(due)) => Phase::Stopping(Some(due.min(latest))),
+            _ => Phase::Stopping(Some(latest)),
+        };
+    }
+
+    pub(super) fn renew_lease(&mut self, heard: Duration) {
+        self.lease_ends = self.lease_ends.max(self.start.lease.map(|it| heard.saturating_add(it)));
+    }
+
+    pub(super) fn take_cue(&mut self, strand: Strand, cue: Cue, spawner: &mut Spawner) {
+        if let Some((_, process)) = self.processes_mut().find(|(own, _)| *own == strand) {
+            process.take_cue(cue, spawner);
+        }
+    }
+
+    /// The way to relayed clients is cut. The server does not remember a guest's.
+    pub(super) fn lose_server(&mut self, spawner: &mut Spawner) {
+        self.leader.take_cue(Cue::Away, spawner);
+        self.guests.iter_mut().for_each(|(_, guest)| guest.take_cue(Cue::HangUp, spawner));
+    }
+
+    pub(super) fn poll_packet(&mut self) -> Option<(Strand, Packet<FromTask>)> {
+        self.processes_mut().find_map(|(strand, process)| Some((strand, process.poll_packet()?)))
     }
 
     /// Has no effect on a task that is already ending: its first cause, or its own exit, stands.
-    pub(super) fn stop(&mut self, cause: StopCause) {
+    fn stop(&mut self, cause: StopCause) {
         if matches!(self.phase, Phase::Running) && self.leader.outcome().is_none() {
             // The server also cancels a job whose client has gone, and may be heard first.
             let cause = if self.leader.has_hung_up() { StopCause::HungUp } else { cause };
@@ -94,11 +142,19 @@ impl Task {
 
     /// Acts on whatever has happened. Returns the end once no process is left.
     pub(super) fn advance(&mut self, spawner: &mut Spawner) -> Option<End> {
-        self.leader.listen(spawner);
-        self.guests.iter_mut().for_each(|guest| guest.listen(spawner));
+        if let Phase::Delivering(_) = self.phase {
+            return None;
+        }
+        self.processes_mut().for_each(|(_, process)| process.listen(spawner));
         let has_children = self.reap();
-        self.guests.retain_mut(Process::is_still_guest);
+        self.guests.retain_mut(|(_, guest)| guest.is_still_guest());
 
+        if self.lease_ends.take_if(|end| *end <= since_boot()).is_some() {
+            self.cut_short(
+                StopCause::LeaseRanOut,
+                lease_grace(self.start.lease.unwrap_or_default()),
+            );
+        }
         let now = Instant::now();
         if self.leader.has_hung_up() {
             self.stop(StopCause::HungUp);
@@ -107,7 +163,9 @@ impl Task {
         }
         match (self.leader.outcome(), self.phase) {
             (Some(outcome), _) if !has_children => {
-                return Some(self.end(outcome.clone(), spawner.enclosure.open()));
+                let end = self.end(outcome.clone(), spawner.enclosure.open());
+                (self.phase, self.lease_ends) = (Phase::Delivering(now), None);
+                return Some(end);
             }
             (Some(_), Phase::Running) => self.phase = Phase::Lingering(now + LINGER),
             (_, Phase::Lingering(due)) if due <= now => {
@@ -125,26 +183,44 @@ impl Task {
 
     /// When [`advance`](Self::advance) has something to do, even if nothing happens.
     pub(super) fn deadline(&self) -> Option<Instant> {
-        match self.phase {
+        let own = match self.phase {
             Phase::Running => {
-                let retries =
-                    self.guests.iter().chain([&self.leader]).filter_map(Process::retry_at);
-                retries.chain(self.time_limit()).min()
+                self.processes().filter_map(Process::retry_at).chain(self.time_limit()).min()
             }
             Phase::Lingering(due) => Some(due),
             Phase::Stopping(due) => due,
-        }
+            Phase::Delivering(since) if self.leader.is_delivered() => Some(since + LAST_OUTPUT),
+            Phase::Delivering(since) => self.cancelled.map(|at| at.max(since) + LAST_OUTPUT),
+        };
+        let lease = self.lease_ends.map(|end| end.saturating_sub(since_boot()).min(LOOK_AT_LEASE));
+        own.into_iter().chain(lease.map(|left| Instant::now() + left)).min()
     }
 
-    pub(super) fn clients(&self) -> impl Iterator<Item = &Channel> {
-        self.guests.iter().chain([&self.leader]).filter_map(Process::client)
+    pub(super) fn sources(&self) -> impl Iterator<Item = PollFd<'_>> {
+        self.processes().flat_map(Process::sources)
     }
 
-    pub(super) fn close(mut self, outcome: &Outcome) {
+    /// Tells its clients how it has ended.
+    pub(super) fn close(&mut self, outcome: &Outcome) {
         self.leader.tell(outcome);
-        for guest in &mut self.guests {
+        for (_, guest) in &mut self.guests {
             guest.tell(&Outcome::Withdrawn(StopCause::Cancelled));
         }
+    }
+
+    /// Once it is closed: whether there is no more reason to hold back its end.
+    pub(super) fn is_delivered(&self) -> bool {
+        self.processes().all(Process::is_delivered)
+            || self.deadline().is_some_and(|due| due <= Instant::now())
+    }
+
+    fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.guests.iter().map(|(_, guest)| guest).chain([&self.leader])
+    }
+
+    fn processes_mut(&mut self) -> impl Iterator<Item = (Strand, &mut Process)> {
+        let guests = self.guests.iter_mut().map(|(strand, guest)| (*strand, guest));
+        guests.chain([(self.start.strand(), &mut self.leader)])
     }
 
     fn time_limit(&self) -> Option<Instant> {
@@ -156,7 +232,7 @@ impl Task {
         signal_each(&processes, Signal::TERM);
         signal_each(&processes, Signal::CONT);
         // An interactive shell ignores SIGTERM.
-        for process in self.guests.iter_mut().chain([&mut self.leader]) {
+        for (_, process) in self.processes_mut() {
             process.withdraw(StopCause::Cancelled);
             process.hang_up_terminal();
         }
@@ -168,8 +244,7 @@ impl Task {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => {
-                    let processes = self.guests.iter_mut().chain([&mut self.leader]);
-                    processes.for_each(|process| process.reaped(pid, status));
+                    self.processes_mut().for_each(|(_, process)| process.reaped(pid, status));
                 }
                 Err(Errno::CHILD) => return false,
                 Ok(None) | Err(_) => return true,

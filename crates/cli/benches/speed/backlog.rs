@@ -87,6 +87,7 @@ fn submission(number: u64) -> Submission {
         retries: 0,
         at_most: None,
         held: false,
+        lease: None,
         after: Vec::new(),
         spec: Spec {
             name: "true".into(),
@@ -94,6 +95,7 @@ fn submission(number: u64) -> Submission {
             folder: "/".into(),
             array: None,
             attach: None,
+            is_ranked: false,
             output: None,
             error: None,
         },
@@ -120,8 +122,12 @@ impl Core {
             Stock::counted(Resource::Memory, Amount::from_bytes(16 << 30)),
         ];
         let mut core = Self { scheduler: Scheduler::default(), submitted: 0, running: [].into() };
-        let node =
-            NodeSpec { name: "lab".into(), label: None, stocks: gpus.chain(counted).collect() };
+        let node = NodeSpec {
+            name: "lab".into(),
+            label: None,
+            stocks: gpus.chain(counted).collect(),
+            terms: Default::default(),
+        };
         core.scheduler.join(NodeId(0), node, Time(0));
         (0..waiting).try_for_each(|_| core.submit())?;
         Ok(core)

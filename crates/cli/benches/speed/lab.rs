@@ -60,6 +60,15 @@ impl Lab {
         Ok(lab)
     }
 
+    /// It listens for agents, and has no node of its own.
+    pub(crate) fn head() -> Result<Self> {
+        let lab = Self { home: scratch()?, host: tempfile::tempdir()?, _devices: Vec::new() };
+        let config =
+            "node.runs_tasks = false\nserver = { listen = '127.0.0.1:0', silence = '10m' }";
+        std::fs::write(lab.home.path().join("allot.toml"), config)?;
+        Ok(lab)
+    }
+
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = plain(env!("CARGO_BIN_EXE_allot"));
         command
@@ -75,13 +84,20 @@ impl Lab {
     }
 
     pub(crate) fn submit(&self, line: &str) -> Result<u64> {
-        let output = self.command(&format!("submit {line}")).output()?;
-        Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+        Ok(self.output(&format!("submit {line}"))?.trim().parse()?)
+    }
+
+    pub(crate) fn output(&self, line: &str) -> Result<String> {
+        Ok(String::from_utf8(self.command(line).output()?.stdout)?)
+    }
+
+    pub(crate) fn json(&self, line: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.output(&format!("{line} --json"))?)?)
     }
 
     /// The mechanisms that are in force.
     pub(crate) fn isolation(&self) -> Result<String> {
-        let nodes: Value = serde_json::from_slice(&self.command("nodes --json").output()?.stdout)?;
+        let nodes = self.json("nodes")?;
         let named = ["devices", "memory", "cpu"].map(|guard| {
             format!(
                 "{guard}: {}",

@@ -2,10 +2,12 @@
 //!
 //! Contestants take turns, so that a noisy moment hits them alike, and medians are compared.
 
+mod agents;
 mod backlog;
 mod lab;
 mod peers;
 mod queues;
+mod swarm;
 mod tasks;
 mod weight;
 
@@ -21,13 +23,14 @@ fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).collect();
     let with_slurm = words.iter().any(|word| word == "--slurm");
     let chosen: Vec<_> = words.iter().filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, &dyn Fn() -> Result<()>); 6] = [
+    let parts: [(&str, &dyn Fn() -> Result<()>); 7] = [
         ("throughput", &|| tasks::throughput(with_slurm)),
         ("latency", &|| tasks::latency(with_slurm)),
         ("array", &weight::array),
         ("backlog", &backlog::backlog),
         ("queues", &queues::queues),
         ("idle", &weight::idle),
+        ("agents", &agents::agents),
     ];
     if let Some(unknown) = chosen.iter().find(|word| parts.iter().all(|(name, _)| name != *word)) {
         return Err(format!("no benchmark is called {unknown}").into());

@@ -126,7 +126,7 @@ impl Core {
             let stocks = gpus.chain(licences).chain([cpus]).collect();
             scheduler.join(
                 NodeId(node),
-                NodeSpec { name: node.to_string(), label: None, stocks },
+                NodeSpec { name: node.to_string(), label: None, stocks, terms: Default::default() },
                 now,
             );
         }

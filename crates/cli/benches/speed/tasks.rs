@@ -6,8 +6,12 @@ use std::time::Duration;
 use crate::lab::{Lab, plain};
 use crate::{Contestant, Result, check, peers, race, race_after, row, verdict};
 
-const TASKS: u32 = 3000;
+pub(crate) const TASKS: u32 = 3000;
 const REST: Duration = Duration::from_millis(50);
+
+pub(crate) fn xargs() -> Result<()> {
+    check(plain("sh").args(["-c", &format!("seq {TASKS} | xargs -P8 -I{{}} /bin/true")]))
+}
 
 pub(crate) fn throughput(with_slurm: bool) -> Result<()> {
     println!("{TASKS} tasks of /bin/true, half a GPU each, median of 7");
@@ -15,9 +19,8 @@ pub(crate) fn throughput(with_slurm: bool) -> Result<()> {
     row("isolation", &lab.isolation()?);
     let landlocked = Lab::fenced_by("landlock").ok();
     let job = format!("--gpus 0.5 --array 1-{TASKS} -- /bin/true");
-    let xargs = format!("seq {TASKS} | xargs -P8 -I{{}} /bin/true");
     let mut contestants: Vec<Contestant<'_>> = vec![
-        ("xargs -P8", Box::new(|| check(plain("sh").args(["-c", &xargs])))),
+        ("xargs -P8", Box::new(xargs)),
         ("allot run", Box::new(|| lab.run(&format!("run {job}")))),
         ("allot submit, wait", Box::new(|| lab.run(&format!("wait {}", lab.submit(&job)?)))),
         ("allot run, with a memory cap", Box::new(|| lab.run(&format!("run --memory 1G {job}")))),

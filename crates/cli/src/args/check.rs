@@ -44,5 +44,5 @@ fn nodes(text: &str) -> Result<Nodes, &'static str> {
         let (name, amount) = pair.split_once('=').ok_or(EXPECTED)?;
         Ok((name.trim().to_owned(), amount.trim().to_owned()))
     });
-    Ok(Nodes { label, amounts: amounts.collect::<Result<_, _>>()? })
+    Ok(Nodes { label, amounts: amounts.collect::<Result<_, &str>>()? })
 }

@@ -29,7 +29,7 @@ pub(crate) struct Place {
     /// As `allot nodes` shows them; by default, all of that kind
     #[arg(value_name = "ADDRESS")]
     pub(crate) addresses: Vec<String>,
-    /// The node that has these devices
+    /// The node that has these devices [default: the server's own]
     #[arg(long, value_name = "NODE")]
     pub(crate) node: Option<String>,
 }

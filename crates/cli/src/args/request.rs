@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use allot_core::{Amount, IndexSet, JobId, Resource};
+use allot_core::{Amount, IndexSet, JobId, NodeCount, Resource};
 use allot_protocol::Pattern;
 use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, OsStringValueParser, TypedValueParser};
@@ -39,7 +40,14 @@ pub(crate) struct JobArgs {
     /// Start once these jobs have finished, in whatever way
     #[arg(long, value_name = "JOB", value_delimiter = ',', value_parser = values::job)]
     pub(crate) after_any: Vec<JobId>,
-    /// Append output and errors to this file: %j is the job, %a the task's index, %x the name
+    /// Stop a task whose node has not reached the server for this long, and run it elsewhere
+    /// [default: it runs on]
+    #[arg(long, value_name = "TIME", value_parser = values::lease)]
+    pub(crate) lease: Option<Duration>,
+    /// The folder to run in, on the task's node [default: this one]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) folder: Option<PathBuf>,
+    /// Append output and errors to this file: %j is the job, %a the task's index, %r its rank, %x the name
     #[arg(long, value_name = "PATTERN", value_parser = OsStringValueParser::new().try_map(Pattern::new))]
     pub(crate) output: Option<Pattern>,
     /// With --output, append errors to a file of their own
@@ -81,6 +89,12 @@ pub(crate) struct Needs {
     /// Stop a task after this long, such as 90m or 2d. It lets short tasks start in gaps
     #[arg(long, value_name = "TIME", value_parser = values::time_limit, allow_hyphen_values = true)]
     pub(crate) time: Option<TimeLimit>,
+    /// Run on so many nodes at once, with all of this on each. A bare torchrun finds its peers
+    #[arg(long, value_name = "N", value_parser = values::nodes, allow_negative_numbers = true)]
+    pub(crate) nodes: Option<NodeCount>,
+    /// Run only on the node with this name
+    #[arg(long, value_name = "NAME", value_parser = values::name)]
+    pub(crate) node: Option<String>,
     /// Run only on nodes with this label
     #[arg(long, value_name = "LABEL", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) label: Option<String>,

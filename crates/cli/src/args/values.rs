@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use allot_config::units::{self, UnitError};
 use allot_core::{
-    Amount, AmountError, IndexSet, IndexSetError, JobId, Resource, ResourceNameError, State,
+    Amount, AmountError, IndexSet, IndexSetError, JobId, NodeCount, Resource, ResourceNameError,
+    State,
 };
 use allot_protocol::client::Target;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -100,4 +101,30 @@ pub(super) fn state() -> impl TypedValueParser<Value = State> {
         let state = State::ALL.into_iter().find(|state| state.name() == name);
         state.ok_or(ValueError::Expected("a state"))
     })
+}
+
+pub(super) fn period(text: &str) -> Result<Duration> {
+    Some(units::parse_time(text)?)
+        .filter(|time| !time.is_zero())
+        .ok_or(ValueError::Expected("a time above zero"))
+}
+
+/// Under a second, an agent's pause for breath would stop the task.
+pub(super) fn lease(text: &str) -> Result<Duration> {
+    Some(units::parse_time(text)?)
+        .filter(|time| time.as_secs() > 0)
+        .ok_or(ValueError::Expected("at least 1s"))
+}
+
+pub(super) fn nodes(text: &str) -> Result<NodeCount> {
+    text.trim()
+        .parse()
+        .ok()
+        .and_then(NodeCount::new)
+        .ok_or(ValueError::Expected("a whole number, from 1"))
+}
+
+pub(super) fn name(text: &str) -> Result<String> {
+    let is_name = !text.trim().is_empty() && text.len() <= 253 && !text.contains(char::is_control);
+    is_name.then(|| text.to_owned()).ok_or(ValueError::Expected("one short line"))
 }

@@ -117,8 +117,8 @@ impl Streams for Many {
         self.bar.show(progress.job.counts());
     }
 
-    fn tell(&mut self, news: &str) {
-        self.bar.around(|| render::note(news));
+    fn around<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.bar.around(write)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -14,12 +14,10 @@ use rustix::event::PollFd;
 use rustix::process::Signal;
 use signal_hook::consts::{SIGCONT, SIGSTOP, SIGTSTP, SIGWINCH};
 
-use super::Streams;
 use super::terminal::{self, Terminal};
+use super::{LOOK_EVERY, Streams};
 use crate::error::{Context, Result};
 use crate::ready::{Ready, readable};
-
-const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct One {
@@ -28,7 +26,7 @@ pub(crate) struct One {
     keeper: Option<Channel>,
     terminal: Option<Terminal>,
     was_interrupt_typed: bool,
-    pub(crate) has_begun: bool,
+    pub(super) has_begun: bool,
     outcome: Option<Outcome>,
 }
 
@@ -37,7 +35,7 @@ impl One {
         Self { is_redirected, ..Self::default() }
     }
 
-    pub(crate) fn is_attached(&self) -> bool {
+    pub(super) fn is_attached(&self) -> bool {
         self.keeper.is_some()
     }
 
@@ -72,6 +70,10 @@ impl Streams for One {
         keeper.set_nonblocking(true).to("attach a task")?;
         self.keeper = Some(Channel::new(keeper));
         Ok(())
+    }
+
+    fn is_sole(&self) -> bool {
+        true
     }
 
     fn needs_terminal(&self) -> bool {

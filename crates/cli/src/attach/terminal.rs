@@ -35,7 +35,7 @@ pub(super) struct Terminal {
 }
 
 /// The user's terminal in raw mode. Dropping it restores the settings.
-struct Keyboard {
+pub(super) struct Keyboard {
     settings: Termios,
     /// Output is still processed, so that other programs' lines do not turn into stairs.
     returns_carriage: bool,
@@ -50,7 +50,7 @@ pub(super) fn is_in_background() -> bool {
 
 impl Keyboard {
     /// `None` if another job or another `run` has it.
-    fn take() -> Option<Self> {
+    pub(super) fn take() -> Option<Self> {
         let flags = OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let lock = rustix::fs::open("/proc/self/fd/0", flags, Mode::empty()).map(File::from).ok();
         // `/dev/tty` is one file for all terminals, so its lock would say nothing.
@@ -66,7 +66,7 @@ impl Keyboard {
         Some(keyboard)
     }
 
-    fn set(&mut self, task_returns_carriage: bool) {
+    pub(super) fn set(&mut self, task_returns_carriage: bool) {
         let mut raw = self.settings.clone();
         raw.make_raw();
         self.returns_carriage = self.would_return_carriage(task_returns_carriage);

@@ -1,12 +1,13 @@
 //! One connection to one server.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Once;
 
 use allot_config::HomeError;
 use allot_protocol::client::{Ask, Hello, Reply, VERSION, Welcome};
+use allot_protocol::door::{self, Role};
 use allot_protocol::{Channel, ChannelError, socket};
+use rustix::event::{PollFd, PollFlags};
 
 use super::mismatch::{warn_of_lower_limits, warn_of_stale_config};
 use crate::error::{Context, Error, Result};
@@ -21,8 +22,19 @@ pub(crate) struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    /// `None` if no server is running.
+    /// `None` if no server is running on this machine.
     pub(crate) fn open(site: &'a Site) -> Result<Option<Self>> {
+        let channel = match &site.token {
+            Some(token) => Some(door::dial(token, Role::Client)?.channel),
+            None => Self::open_socket(site)?,
+        };
+        Ok(channel.map(|mut channel| {
+            channel.queue(&Hello { version: VERSION });
+            Self { site, channel, is_reloading: false, welcome: None }
+        }))
+    }
+
+    fn open_socket(site: &Site) -> Result<Option<Channel>> {
         use io::ErrorKind::{ConnectionRefused, NotADirectory, NotFound, PermissionDenied};
         let (path, is_foreign) = (site.home.socket(), site.home.is_foreign());
         let stream = match socket::connect(&path) {
@@ -39,9 +51,7 @@ impl<'a> Connection<'a> {
         // It is about to be sent this user's environment.
         let uid = if is_foreign { 0 } else { rustix::process::geteuid().as_raw() };
         socket::require_user(&stream, uid).in_file(&path)?;
-        let mut channel = Channel::new(stream);
-        channel.queue(&Hello { version: VERSION });
-        Ok(Some(Self { site, channel, is_reloading: false, welcome: None }))
+        Ok(Some(Channel::new(stream)))
     }
 
     pub(crate) fn ask(&mut self, ask: &Ask) -> Result<Reply> {
@@ -50,7 +60,7 @@ impl<'a> Connection<'a> {
             None | Some(Reply::Goodbye) => Err(self.lost()),
             Some(reply) => {
                 if let (Ask::Submit(submission), Some(welcome)) = (ask, &self.welcome)
-                    && !self.site.home.is_foreign()
+                    && !self.site.is_foreign()
                 {
                     warn_of_lower_limits(&submission.environment, welcome);
                 }
@@ -67,6 +77,16 @@ impl<'a> Connection<'a> {
         self.welcome.as_ref().is_some_and(|welcome| welcome.foreground)
     }
 
+    /// It has come with the first reply.
+    pub(crate) fn welcome(&self) -> Option<&Welcome> {
+        self.welcome.as_ref()
+    }
+
+    pub(crate) fn source(&self) -> PollFd<'_> {
+        let room = if self.channel.is_backed_up() { PollFlags::OUT } else { PollFlags::empty() };
+        PollFd::new(&self.channel, PollFlags::IN | room)
+    }
+
     /// Returns when the server has let go of its state folder. It works with any version.
     pub(crate) fn shut_down(mut self) {
         self.send(&Ask::Shutdown);
@@ -79,24 +99,25 @@ impl<'a> Connection<'a> {
         self.channel
     }
 
-    pub(super) fn send(&mut self, ask: &Ask) {
+    pub(crate) fn send(&mut self, ask: &Ask) {
         self.is_reloading = matches!(ask, Ask::Reload { .. });
         self.channel.send(ask);
     }
 
     pub(super) fn stop_blocking(&self) -> Result<()> {
-        self.channel.stream().set_nonblocking(true).to("set up a socket")
+        self.channel.set_nonblocking().to("set up a socket")
     }
 
     /// `None` only if it does not block, and nothing has come yet.
-    pub(super) fn receive(&mut self) -> Result<Option<Reply>> {
+    pub(crate) fn receive(&mut self) -> Result<Option<Reply>> {
+        self.channel.flush();
         if self.welcome.is_none() {
             let Some(welcome) = self.read::<Welcome>()? else { return Ok(None) };
             if welcome.version != VERSION {
                 return Err(Error::OtherVersion(welcome.version));
             }
             static WARNED: Once = Once::new();
-            if !self.site.home.is_foreign() && !self.is_reloading {
+            if !self.site.is_foreign() && !self.is_reloading {
                 WARNED.call_once(|| warn_of_stale_config(self.site, &welcome));
             }
             self.welcome = Some(welcome);
@@ -116,12 +137,6 @@ impl<'a> Connection<'a> {
     }
 
     fn lost(&self) -> Error {
-        Error::ServerLost(self.site.home.server_log())
-    }
-}
-
-impl AsFd for Connection<'_> {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.channel.as_fd()
+        Error::lost(self.site)
     }
 }

@@ -13,6 +13,7 @@ use std::{env, iter, thread};
 use allot_agent::keeper;
 use allot_config::Home;
 use allot_discovery::claim;
+use allot_protocol::door::DialError;
 use allot_protocol::keeper::{Files, Program, ToKeeper};
 use allot_protocol::{Channel, OsText, socket};
 use allot_server::Record;
@@ -50,10 +51,10 @@ pub(crate) fn lock(home: &Home) -> Result<File> {
 }
 
 pub(super) fn connect_or_start(site: &Site) -> Result<Connection<'_>> {
-    if let Some(connection) = Connection::open(site)? {
+    if site.is_foreign() {
+        return await_foreign(site);
+    } else if let Some(connection) = Connection::open(site)? {
         return Ok(connection);
-    } else if site.home.is_foreign() {
-        return await_system(site);
     }
     let _lock = lock(&site.home)?;
     for _ in 0..TRIES {
@@ -68,19 +69,22 @@ pub(super) fn connect_or_start(site: &Site) -> Result<Connection<'_>> {
             Err(error) => return Err(error),
         }
     }
-    Connection::open(site)?.ok_or_else(|| Error::ServerLost(site.home.server_log()))
+    Connection::open(site)?.ok_or_else(|| Error::lost(site))
 }
 
 /// It may be restarting, and a private server in its place would book the same machine again.
-fn await_system(site: &Site) -> Result<Connection<'_>> {
+fn await_foreign(site: &Site) -> Result<Connection<'_>> {
     let began = Instant::now();
-    while began.elapsed() < SYSTEM_PATIENCE {
-        thread::sleep(Duration::from_millis(50));
-        if let Some(connection) = Connection::open(site)? {
-            return Ok(connection);
+    loop {
+        match Connection::open(site) {
+            Ok(None) | Err(Error::Dial(DialError::Unreachable(_)))
+                if began.elapsed() < SYSTEM_PATIENCE =>
+            {
+                thread::sleep(Duration::from_millis(50));
+            }
+            opened => return opened?.ok_or_else(|| Error::no_server(&site.home)),
         }
     }
-    Err(Error::no_server(&site.home))
 }
 
 /// The keeper of the task that this command is part of, if that task is this server's.
@@ -130,14 +134,14 @@ fn start(site: &Site) -> Result<()> {
     let log = site.home.server_log();
     let mut starter =
         command(site)?.stderr(open_log(&site.home)?).spawn().to("start the server")?;
-    let output = starter.stdout.take().ok_or_else(|| Error::ServerLost(log.clone()))?;
+    let output = starter.stdout.take().ok_or_else(|| Error::lost(site))?;
     starter.wait().to("start the server")?;
     if !Ready::wait(vec![readable(&output)], Some(SLOW))?.has(&output) {
         note(format_args!("the server is slow to start; its log is {}", log.display()));
     }
     let mut line = String::new();
     BufReader::new(output).read_line(&mut line).to("start the server")?;
-    heed(serde_json::from_str(&line).map_err(|_| Error::ServerLost(log))?, site)
+    heed(serde_json::from_str(&line).map_err(|_| Error::lost(site))?, site)
 }
 
 fn heed(verdict: Verdict, site: &Site) -> Result<()> {

@@ -4,11 +4,13 @@ use std::time::{Duration, Instant};
 
 use allot_core::JobId;
 use allot_protocol::client::{Ask, Progress, Reply};
+use allot_protocol::door::DialError;
+use allot_protocol::relay::{FromTask, Packet, Strand, ToTask};
 use rustix::event::PollFd;
 
 use super::{Connection, start};
 use crate::error::{Error, Result};
-use crate::ready::{Ready, readable};
+use crate::ready::Ready;
 use crate::render::note;
 use crate::site::Site;
 
@@ -21,6 +23,8 @@ pub(crate) struct Watch<'a> {
     job: JobId,
     owner: bool,
     contact: Contact<'a>,
+    /// For an owner, from its relayed tasks.
+    pub(crate) packets: Vec<(Strand, Packet<FromTask>)>,
 }
 
 enum Contact<'a> {
@@ -40,12 +44,12 @@ impl<'a> Watch<'a> {
         owner: bool,
     ) -> Result<Self> {
         connection.stop_blocking()?;
-        Ok(Self { site, job, owner, contact: Contact::Open(connection) })
+        Ok(Self { site, job, owner, contact: Contact::Open(connection), packets: Vec::new() })
     }
 
     pub(crate) fn source(&self) -> Option<PollFd<'_>> {
         match &self.contact {
-            Contact::Open(connection) => Some(readable(connection)),
+            Contact::Open(connection) => Some(connection.source()),
             _ => None,
         }
     }
@@ -82,10 +86,15 @@ impl<'a> Watch<'a> {
         let Contact::Open(connection) = &mut self.contact else {
             return self.reconnect().map(|()| None);
         };
-        self.contact = match connection.receive() {
+        let mut received = connection.receive();
+        while let Ok(Some(Reply::Relay(strand, packet))) = received {
+            self.packets.push((strand, packet));
+            received = connection.receive();
+        }
+        self.contact = match received {
             Ok(None) => return Ok(None),
             Ok(Some(Reply::Progress(progress))) => return Ok(Some(*progress)),
-            Ok(Some(Reply::Goodbye)) if self.site.home.is_foreign() => {
+            Ok(Some(Reply::Goodbye)) if self.site.is_foreign() => {
                 note("the server was shut down; tasks run on, and this waits for the next one");
                 Contact::Dismissed
             }
@@ -104,8 +113,15 @@ impl<'a> Watch<'a> {
         Ok(None)
     }
 
+    /// With no server it is dropped, and asked for again later.
+    pub(crate) fn relay(&mut self, strand: Strand, packet: Packet<ToTask>) {
+        if let Contact::Open(connection) = &mut self.contact {
+            connection.send(&Ask::Relay(strand, packet));
+        }
+    }
+
     fn reconnect(&mut self) -> Result<()> {
-        let is_own = !self.site.home.is_foreign();
+        let is_own = !self.site.is_foreign();
         if is_own && !self.site.home.store().exists() {
             return Err(Error::StateDeleted(self.site.home.folder().to_owned()));
         }
@@ -117,7 +133,10 @@ impl<'a> Watch<'a> {
         };
         match connection {
             Ok(Some(connection)) => self.resume(connection)?,
-            Ok(None) => {}
+            Ok(None) | Err(Error::Dial(DialError::Unreachable(_))) => {}
+            Err(error @ Error::Dial(DialError::Refused { is_final: true, .. })) => {
+                return Err(error);
+            }
             Err(error) => self.contact = self.put_up_with(error)?,
         }
         Ok(())

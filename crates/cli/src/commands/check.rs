@@ -65,7 +65,7 @@ fn subject(flag: Option<&Path>, args: &Check, messages: &mut Messages) -> Result
                 messages.notes.push(render::check::assumed(&least));
                 least
             }
-            None => [(own_node.label, machine)].into(),
+            None => cluster::with_pools(own_node, machine, &config.pools),
         }
     } else {
         cluster::given(&args.cluster, &config)?

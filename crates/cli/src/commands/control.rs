@@ -13,7 +13,7 @@ use crate::site::Site;
 use crate::submission;
 
 pub(super) fn submit(site: &Site, args: Submit) -> Result<()> {
-    let submission = Submission { held: args.hold, ..submission::build(args.job)? };
+    let submission = Submission { held: args.hold, ..submission::build(args.job, site)? };
     let job = Client::new(site).submit(submission)?;
     if args.json {
         return json::print(&serde_json::json!({ "id": job }));

@@ -1,6 +1,7 @@
 //! `allot job` and `allot why`.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use allot_config::units::show_time;
 use allot_core::{Grant, NodeId, QueuePath, State, Time};
@@ -55,7 +56,7 @@ pub(super) fn why(site: &Site, Show { target: (id, index), format }: &Show) -> R
     };
     message.extend(about(&notices, *index).map(|notice| format!("; {notice}")));
     if format.json {
-        return json::print(&json::why(*id, state, &message, progress.wait.as_ref()));
+        return json::print(&json::why(*id, state, &message, &progress));
     }
     Ok(writeln!(io::stdout(), "{}", render::printable(&message))?)
 }
@@ -79,7 +80,8 @@ fn describe_job(table: &mut Table, JobView { progress, spec, standing, .. }: &Jo
             table.field("cause", format!("task {}.{} {outcome}", job.id, failure.id.index));
         }
     }
-    table.optional("waiting", progress.wait.as_ref().map(reason::wait));
+    table.optional("waiting", reason::waiting(progress));
+    table.optional("warning", reason::silence(progress));
     table.optional("cause", reason::failed_dependency(job));
     queue::reclaims(&job.reclaims).into_iter().for_each(|clause| table.field("reclaim", clause));
     if standing.has_control() {
@@ -88,6 +90,7 @@ fn describe_job(table: &mut Table, JobView { progress, spec, standing, .. }: &Jo
     }
     table.field("request", render::request(&job.request));
     table.optional("time limit", job.request.time.map(show_time));
+    table.optional("lease", job.lease.map(show_time));
     table.optional("priority", Some(job.priority).filter(|&priority| priority != 0));
     table.optional("retries", Some(job.retries).filter(|&retries| retries > 0));
     table.field("submitted", render::moment(job.submitted));
@@ -96,21 +99,26 @@ fn describe_job(table: &mut Table, JobView { progress, spec, standing, .. }: &Jo
 }
 
 fn describe_attempts(table: &mut Table, view: &JobView, task: &TaskView, site: &Site) {
-    let JobView { progress, spec, node_names, .. } = view;
-    let place = |node: NodeId, grant: &Grant, started: Time| {
-        let node = node_names.get(&node).map_or("", String::as_str);
-        let devices = Some(render::devices(grant)).filter(|devices| !devices.is_empty());
-        let devices = devices.map(|devices| format!(" with {devices}")).unwrap_or_default();
-        format!("{} on {node}{devices}", render::moment(started))
+    let JobView { progress, spec, .. } = view;
+    let place = |places: &mut dyn Iterator<Item = (NodeId, &Grant)>, started: Time| {
+        let places = places.map(|(node, grant)| {
+            let node = task.nodes.get(&node).map_or("", |node| &node.name);
+            let devices = Some(render::devices(grant)).filter(|devices| !devices.is_empty());
+            format!(
+                "{node}{}",
+                devices.map(|devices| format!(" with {devices}")).unwrap_or_default()
+            )
+        });
+        format!("{} on {}", render::moment(started), reason::list(places))
     };
     for attempt in &task.ended {
-        let place = place(attempt.node, &attempt.grant, attempt.started);
+        let place = place(&mut attempt.places(), attempt.started);
         let span = render::span(attempt.started, Some(attempt.ended));
         let text = format!("{place}; after {span}, it {}", reason::attempt(attempt));
         table.field(&format!("attempt {}", attempt.id.number), text);
     }
     if let Some(running) = &task.running {
-        let place = place(running.node, &running.grant, running.started);
+        let place = place(&mut running.places(), running.started);
         let doing = if running.is_leaving() { "stopping after" } else { "running for" };
         let text = format!("{place}; {doing} {}", render::span(running.started, None));
         table.field(&format!("attempt {}", running.tries.attempts + 1), text);
@@ -118,10 +126,11 @@ fn describe_attempts(table: &mut Table, view: &JobView, task: &TaskView, site: &
         let has_queues = progress.job.queue != QueuePath::default() || running.charge.is_some();
         table.optional("charge", (has_queues && !running.is_leaving()).then_some(charge));
     }
-    if spec.writes_files() && view.standing.has_control() {
-        let (job, logs) = (progress.job.id, site.home.logs());
-        table.field("output", spec.output_path(job, task.index, &logs).display());
-        table.optional("errors", spec.error_path(job, task.index).as_deref().map(|p| p.display()));
+    let files = render::files(progress.job.id, spec, task.index, site);
+    for (name, path) in
+        ["output", "errors"].into_iter().zip(files).filter(|_| view.standing.has_control())
+    {
+        table.optional(name, path.as_deref().map(Path::display));
     }
 }
 

@@ -49,6 +49,7 @@ fn job_row(JobView { progress, spec, .. }: &JobView) -> [String; 9] {
     let counts = progress.job.counts();
     let note = match (&progress.wait, &progress.failure, progress.job.running().next()) {
         (Some(wait), _, None) => reason::wait_in_brief(wait),
+        _ if reason::silence(progress).is_some() => "unreachable".to_owned(),
         _ if spec.array.is_some() => render::counts(counts),
         (_, Some(failure), _) => reason::outcome(&failure.outcome),
         (_, _, Some((_, task))) if task.stopping => "stopping".to_owned(),
@@ -80,7 +81,7 @@ pub(super) fn tasks(site: &Site, Tasks { target, states, format }: &Tasks) -> Re
         return list.finish();
     }
     // A page at a time, so that a million tasks need no more memory than a thousand.
-    let mut table = Table::new(&["TASK", "STATE", "TRIES", "DEVICES", "TIME", "NOTE"]);
+    let mut table = Table::new(&["TASK", "STATE", "TRIES", "NODE", "DEVICES", "TIME", "NOTE"]);
     client.tasks(target, &states.or_all(), |page| {
         page.iter().for_each(|task| table.row(task_row(&view, task)));
         table.print_if_long()
@@ -88,20 +89,25 @@ pub(super) fn tasks(site: &Site, Tasks { target, states, format }: &Tasks) -> Re
     table.print()
 }
 
-fn task_row(view: &JobView, task: &TaskView) -> [String; 6] {
+fn task_row(view: &JobView, task: &TaskView) -> [String; 7] {
     let latest = match (&task.running, task.ended.last()) {
-        (Some(running), _) => Some((&running.grant, running.started, None)),
-        (None, Some(last)) => Some((&last.grant, last.started, Some(last.ended))),
+        (Some(running), _) => Some(((running.node, &running.grant), running.started, None)),
+        (None, Some(last)) => Some(((last.node, &last.grant), last.started, Some(last.ended))),
         (None, None) => None,
     };
+    let silence =
+        reason::silence_of(task.running.iter(), &task.nodes).map(|_| "unreachable".to_owned());
     let failure =
         task.ended.last().filter(|_| task.state != State::Succeeded && task.running.is_none());
     [
         format!("{}.{}", view.progress.job.id, task.index),
         task.state.name().to_owned(),
         (task.ended.len() + usize::from(task.running.is_some())).to_string(),
-        latest.map(|(grant, ..)| render::devices(grant)).unwrap_or_default(),
+        latest
+            .and_then(|((node, _), ..)| Some(task.nodes.get(&node)?.name.clone()))
+            .unwrap_or_default(),
+        latest.map(|((_, grant), ..)| render::devices(grant)).unwrap_or_default(),
         latest.map(|(_, started, ended)| render::span(started, ended)).unwrap_or_default(),
-        failure.map(|last| reason::outcome(&last.outcome)).unwrap_or_default(),
+        silence.or(failure.map(|last| reason::outcome(&last.outcome))).unwrap_or_default(),
     ]
 }

@@ -1,20 +1,19 @@
-//! `allot logs`: read straight from the tasks' files.
+//! `allot logs`.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use allot_agent::reader::logged_tasks;
 use allot_core::{IndexSet, JobId, Outcome};
-use allot_protocol::Spec;
 use allot_protocol::client::{JobView, Progress, Standing};
+use allot_protocol::reader::Part;
+use allot_protocol::{Bytes, Spec, Stream};
 
-use crate::args::Logs;
+use crate::args;
 use crate::attach::Lines;
-use crate::client::{Client, Reader};
-use crate::error::{Context, Result};
+use crate::client::{Client, Logs};
+use crate::error::Result;
 use crate::render::{self, note};
 use crate::site::Site;
 
@@ -22,24 +21,31 @@ use crate::site::Site;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const MANY: u64 = 10_000;
 
-pub(super) fn logs(site: &Site, Logs { target, follow, label }: &Logs) -> Result<()> {
+pub(super) fn logs(site: &Site, args::Logs { target, follow, label }: &args::Logs) -> Result<()> {
     let mut client = Client::new(site);
-    let JobView { mut progress, mut spec, standing, .. } = client.job_of(target)?;
-    let mut reader = None;
-    if standing != Standing::Owner || (site.home.is_foreign() && spec.output.is_none()) {
-        (spec, reader) = Client::new(site).reader(target.job).map(|(spec, it)| (spec, Some(it)))?;
-    }
+    let JobView { mut progress, spec, standing, .. } = client.job_of(target)?;
+    let is_own = standing == Standing::Owner && !(site.is_foreign() && spec.output.is_none());
+    let (spec, logs) = if is_own && !client.is_remote() {
+        (spec, Logs::Own)
+    } else {
+        Client::new(site).logs(target.job)?
+    };
+    // Those that the user has named may be on other nodes.
+    let is_elsewhere = spec.output.is_some() && client.has_other_machines();
     if !spec.writes_files() {
         note(format_args!("job {} has no log: its output went to `allot run`", target.job));
         return Ok(());
     }
-    let left = target.tasks.clone().unwrap_or_else(|| spec.tasks());
+    let (left, ranks) =
+        (target.tasks.clone().unwrap_or_else(|| spec.tasks()), progress.job.request.nodes.get());
     let mut printer = Printer {
         job: target.job,
-        logs: site.home.logs(),
-        reader,
+        ranks,
+        folder: site.home.logs(),
+        logs: if is_elsewhere { Logs::through(Client::new(site)) } else { logs },
+        is_elsewhere,
         has_labels: *label,
-        is_one_task: left.len() == 1,
+        is_one_stream: left.len() == 1 && ranks == 1,
         spec,
         left,
         files: BTreeMap::new(),
@@ -57,25 +63,32 @@ pub(super) fn logs(site: &Site, Logs { target, follow, label }: &Logs) -> Result
 
     // Otherwise an empty log would be all that the user sees.
     let never_ran = |outcome: &Outcome| matches!(outcome, Outcome::NotStarted { .. });
-    let has_not_started = progress.job.started.is_none();
-    if has_not_started || progress.failure.as_ref().is_some_and(|last| never_ran(&last.outcome)) {
+    let is_cut_off = progress.job.started.is_none()
+        || progress
+            .nodes
+            .values()
+            .any(|node| node.silent_since.is_some() && progress.job.finished.is_none());
+    if is_cut_off || progress.failure.as_ref().is_some_and(|last| never_ran(&last.outcome)) {
         note(render::summary(&progress, printer.spec.array.is_some()));
     }
     Ok(())
 }
 
-struct Printer {
+struct Printer<'a> {
     job: JobId,
+    ranks: u32,
     spec: Spec,
-    logs: PathBuf,
-    /// For files that this user cannot reach, or whose paths another user chose.
-    reader: Option<Reader>,
+    /// allot's own.
+    folder: PathBuf,
+    logs: Logs<'a>,
+    /// One path may lead to a file on each node.
+    is_elsewhere: bool,
     has_labels: bool,
-    is_one_task: bool,
+    is_one_stream: bool,
     /// The tasks whose output may not be complete yet.
     left: IndexSet,
-    /// By path, since a pattern may give several tasks one file.
-    files: BTreeMap<PathBuf, Cursor>,
+    /// By path and inode, since a pattern may give several tasks one file.
+    files: BTreeMap<(PathBuf, u64), Cursor>,
 }
 
 struct Cursor {
@@ -85,7 +98,7 @@ struct Cursor {
     lines: Option<Lines>,
 }
 
-impl Printer {
+impl Printer<'_> {
     /// Prints what is new from the tasks that have started.
     fn print(&mut self, Progress { job, .. }: &Progress) -> Result<()> {
         let mut started = self.left.clone();
@@ -93,73 +106,61 @@ impl Printer {
             started -= untried;
         }
         // Most of a large array that was cancelled never started, and a listing is quicker.
-        if self.spec.output.is_none() && started.len() > MANY {
-            let logged = match &mut self.reader {
-                Some(reader) => reader.logged_tasks()?,
-                None => logged_tasks(&self.logs, self.job),
-            };
+        if self.spec.output.is_none()
+            && started.len() > MANY
+            && let Some(logged) = self.logs.tasks(self.job, &self.folder)?
+        {
             started = &started & &logged;
         }
         let unfinished = job.unfinished();
         for index in started.iter() {
-            let output = self.spec.output_path(self.job, index, &self.logs);
-            let is_over = !unfinished.contains(index);
-            self.print_file(output, index, false, is_over)?;
-            if let Some(error) = self.spec.error_path(self.job, index) {
-                self.print_file(error, index, true, is_over)?;
-            }
+            let mut streams = (0..self.ranks).flat_map(|rank| Stream::both(index, rank));
+            streams.try_for_each(|stream| self.print_file(stream, !unfinished.contains(index)))?;
         }
         self.left = &self.left & &unfinished;
         Ok(())
     }
 
-    fn print_file(
-        &mut self,
-        path: PathBuf,
-        index: u32,
-        is_error: bool,
-        is_over: bool,
-    ) -> Result<()> {
-        // A log that stays empty is deleted, and a retry makes it anew, so open it each time.
-        let mut file = match self.open(&path, index, is_error) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            other => other.in_file(&path)?,
+    fn print_file(&mut self, stream: Stream, is_over: bool) -> Result<()> {
+        let Some(path) = self.spec.path(self.job, stream, &self.folder) else { return Ok(()) };
+        let mut read = |offset| self.logs.read(self.job, stream, &path, offset);
+        let inode =
+            if self.is_elsewhere { read(u64::MAX)?.map(|part| part.inode) } else { Some(0) };
+        let Some(key) = inode.map(|inode| (path.clone(), inode)) else { return Ok(()) };
+        let label = match (self.has_labels, self.ranks, &self.spec.array) {
+            (false, ..) => String::new(),
+            (_, 1, _) => format!("[{}] ", stream.index),
+            (.., None) => format!("[rank {}] ", stream.rank),
+            _ => format!("[{} rank {}] ", stream.index, stream.rank),
         };
-        let label = if self.has_labels { format!("[{index}] ") } else { String::new() };
-        let lines = (self.has_labels || !self.is_one_task).then(|| Lines::labelled(label));
-        let cursor =
-            self.files.entry(path.clone()).or_insert(Cursor { offset: 0, is_error, lines });
-        let mut out = render::stream(cursor.is_error);
-
-        let length = file.metadata().in_file(&path)?.len();
-        cursor.offset = if length < cursor.offset { 0 } else { cursor.offset };
-        file.seek(SeekFrom::Start(cursor.offset)).in_file(&path)?;
-        let mut buffer = vec![0; (length - cursor.offset).min(64 << 10) as usize];
-        while cursor.offset < length {
-            let read = file.read(&mut buffer).in_file(&path)?;
+        let lines = (self.has_labels || !self.is_one_stream).then(|| Lines::labelled(label));
+        let cursor = self.files.entry(key.clone()).or_insert(Cursor {
+            offset: 0,
+            is_error: stream.is_error,
+            lines,
+        });
+        let (mut out, mut end) = (render::stream(cursor.is_error), None);
+        // To its length at first, or a task that writes fast would keep the others from being shown.
+        while end.is_none_or(|end| cursor.offset < end) {
+            let Some(Part { length, bytes: Bytes(bytes), .. }) = read(cursor.offset)? else {
+                break;
+            };
             match &mut cursor.lines {
-                _ if read == 0 => break,
-                Some(lines) => lines.push(&buffer[..read], &mut out)?,
-                None => out.write_all(&buffer[..read])?,
+                _ if length < cursor.offset => cursor.offset = 0,
+                _ if bytes.is_empty() => break,
+                Some(lines) => lines.push(&bytes, &mut out)?,
+                None => out.write_all(&bytes)?,
             }
-            cursor.offset += read as u64;
+            cursor.offset += bytes.len() as u64;
+            end.get_or_insert(length);
         }
         if let Some(lines) = cursor.lines.as_mut().filter(|_| is_over) {
             lines.finish(&mut out)?;
         }
         if is_over && self.spec.output.is_none() {
-            self.files.remove(&path);
+            self.files.remove(&key);
         }
         Ok(out.flush()?)
-    }
-
-    fn open(&mut self, path: &Path, index: u32, is_error: bool) -> io::Result<File> {
-        match &mut self.reader {
-            Some(reader) => reader.open(index, is_error),
-            None if fs::metadata(path)?.is_file() => File::open(path),
-            // Such as `/dev/null`, which keeps nothing.
-            None => Err(io::ErrorKind::NotFound.into()),
-        }
     }
 
     fn finish(&mut self) -> io::Result<()> {

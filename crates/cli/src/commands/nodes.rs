@@ -1,4 +1,4 @@
-//! `allot nodes`, `allot drain` and `allot resume`.
+//! `allot nodes`, `allot forget`, `allot drain` and `allot resume`.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -6,17 +6,19 @@ use std::io::{self, Write};
 use allot_config::units::show_size;
 use allot_core::{Amount, DeviceId, JobId, NodeUse, StockUse};
 use allot_protocol::client::{Ask, NodeView, Reply, Scope};
+use allot_server::LOCAL;
 
-use crate::args::{Drain, Format, Place};
+use crate::args::{Drain, Forget, Nodes, Place};
 use crate::client::{Client, Connection};
 use crate::error::{Error, Result};
 use crate::render::{self, Table, json, note, outage, printable};
 use crate::site::Site;
 
-pub(super) fn nodes(site: &Site, format: Format) -> Result<()> {
+pub(super) fn nodes(site: &Site, Nodes { all, format }: &Nodes) -> Result<()> {
     let no_server = || Error::no_server(&site.home);
     let reply = Connection::open(site)?.ok_or_else(no_server)?.ask(&Ask::Nodes)?;
-    let Reply::Nodes(nodes) = reply else { return Err(Error::Unexpected) };
+    let Reply::Nodes(mut nodes) = reply else { return Err(Error::Unexpected) };
+    let silent = nodes.extract_if(.., |node| !all && !outage::is_connected(&node.usage)).count();
     if format.json {
         return json::print_list(nodes.iter().map(json::node));
     }
@@ -42,16 +44,35 @@ pub(super) fn nodes(site: &Site, format: Format) -> Result<()> {
     }
     table.print()?;
     let mut out = io::stdout().lock();
-    for NodeView { usage: NodeUse { name, label, outages, .. }, protection } in &nodes {
+    for NodeView { usage: NodeUse { name, label, outages, terms, .. }, protection, .. } in &nodes {
         let closures = outages.iter().filter(|out| out.device.is_none());
         let closures = closures.map(|out| format!("it is {}", outage::cause(&out.cause)));
         writeln!(out)?;
         let label = label.iter().map(|label| format!("its label is {label}"));
-        for line in label.chain(closures).chain(outage::protection(protection)) {
+        let terms = [
+            terms.pool.as_ref().map(|pool| format!("it is of the pool {pool}")),
+            terms.only_for.as_ref().map(|user| format!("it takes only the jobs of {user}")),
+            terms.ends.map(|ends| format!("its manager ends it at {}", render::moment(ends))),
+        ];
+        for line in label
+            .chain(terms.into_iter().flatten())
+            .chain(closures)
+            .chain(outage::protection(protection))
+        {
             writeln!(out, "{name}: {}", printable(&line))?;
         }
     }
+    if silent > 0 {
+        note(format_args!(
+            "left out: {}; --all lists them",
+            render::plural(silent as u64, "unreachable node")
+        ));
+    }
     Ok(())
+}
+
+pub(super) fn forget(site: &Site, Forget { node }: Forget) -> Result<()> {
+    Client::new(site).ask(Ask::Forget(node)).map(drop)
 }
 
 pub(super) fn drain(site: &Site, Drain { place, reason }: Drain) -> Result<()> {
@@ -66,7 +87,8 @@ pub(super) fn resume(site: &Site, place: Place) -> Result<()> {
     let scope = scope(place, &mut client)?;
     client.ask(Ask::Resume(scope.clone()))?;
     let Reply::Nodes(nodes) = client.ask(Ask::Nodes)? else { return Err(Error::Unexpected) };
-    let mut outages: Vec<_> = nodes.into_iter().flat_map(|node| node.usage.outages).collect();
+    let nodes = nodes.into_iter().filter(|view| is_meant(view, scope.node.as_deref()));
+    let mut outages: Vec<_> = nodes.flat_map(|node| node.usage.outages).collect();
     let is_named = |device: &DeviceId| scope.devices.is_empty() || scope.devices.contains(device);
     outages.retain(|out| out.device.as_ref().is_some_and(is_named));
     outage::clauses(&outages).for_each(note);
@@ -76,8 +98,9 @@ pub(super) fn resume(site: &Site, place: Place) -> Result<()> {
 fn scope(Place { name, addresses, node }: Place, client: &mut Client<'_>) -> Result<Scope> {
     if addresses.is_empty() {
         let Reply::Nodes(nodes) = client.ask(Ask::Nodes)? else { return Err(Error::Unexpected) };
-        let stocks =
-            nodes.iter().filter(|view| view.usage.name != name).flat_map(|v| &v.usage.stocks);
+        let is_node = node.is_none() && nodes.iter().any(|view| view.usage.name == name);
+        let meant = nodes.iter().filter(|view| !is_node && is_meant(view, node.as_deref()));
+        let stocks = meant.flat_map(|view| &view.usage.stocks);
         let all = stocks.filter_map(|used| used.stock.id()).filter(|id| id.resource.name() == name);
         let devices: Vec<_> = all.collect();
         return match (devices.is_empty(), node) {
@@ -89,6 +112,11 @@ fn scope(Place { name, addresses, node }: Place, client: &mut Client<'_>) -> Res
     let resource: allot_core::Resource = name.parse()?;
     let device = |address: String| DeviceId { resource: resource.clone(), address: address.into() };
     Ok(Scope { node, devices: addresses.into_iter().map(device).collect() })
+}
+
+/// With no name, the server's own is.
+fn is_meant(view: &NodeView, name: Option<&str>) -> bool {
+    name.map_or(view.usage.id == LOCAL, |name| view.usage.name == name)
 }
 
 /// By task for a device, and by job for what every task holds some of.

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use allot_core::{Change, Exit, Job, JobId, Outcome, State, StopCause};
+use allot_protocol::Attach;
 use allot_protocol::client::{Ask, Progress, Submission};
 use signal_hook::consts::{SIGINT, SIGPIPE, SIGTSTP};
 
@@ -15,8 +16,8 @@ use crate::site::Site;
 use crate::submission;
 
 pub(super) fn run(site: &Site, args: JobArgs) -> Result<u8> {
-    let submission = submission::build(args)?;
-    if submission.spec.array.is_some() {
+    let submission = submission::build(args, site)?;
+    if submission.spec.array.is_some() || !submission.request.nodes.is_one() {
         attend(site, submission, Many::new()?)
     } else {
         let is_redirected = submission.spec.output.is_some();
@@ -38,7 +39,7 @@ fn follow(
     mut submission: Submission,
     attachment: &mut Attachment<impl Streams>,
 ) -> Result<u8> {
-    submission.spec.attach = Some(attachment.name.clone());
+    submission.spec.attach = Some(Attach::Socket(attachment.name.clone()));
     let is_array = submission.spec.array.is_some();
     let (job, mut watch) = Client::new(site).own(submission)?;
     attachment.catch_signals()?;
@@ -48,17 +49,20 @@ fn follow(
     loop {
         while let Some(progress) = watch.poll()? {
             if progress.job.finished.is_some() {
-                attachment.streams.finish()?;
+                attachment.relay(watch.packets.drain(..))?;
+                attachment.finish()?;
                 return Ok(conclude(&progress, is_array, interruption));
             }
             if let Some(news) = narrator.news(&progress) {
-                attachment.streams.tell(&news);
+                attachment.streams.around(|| note(&news));
             }
             attachment.streams.show(&progress);
             is_held = progress.job.held;
         }
+        let answers = attachment.relay(watch.packets.drain(..))?;
+        answers.into_iter().for_each(|(strand, packet)| watch.relay(strand, packet));
         // With no server, the keeper has put the end on disk itself.
-        if let Some(outcome) = attachment.streams.outcome().filter(|_| watch.is_dismissed()) {
+        if let Some(outcome) = attachment.outcome().filter(|_| watch.is_dismissed()) {
             return Ok(report(job, outcome));
         }
         match attachment.turn(watch.source(), watch.timeout())? {
@@ -77,7 +81,7 @@ fn follow(
             Some(signal) => {
                 let is_second = interruption.replace(signal).is_some();
                 if is_second || !order(site, &Ask::Cancel(vec![job.into()])) {
-                    attachment.streams.finish()?;
+                    attachment.finish()?;
                     return Ok(killed_by(signal));
                 }
             }
@@ -97,20 +101,28 @@ struct Narrator {
     is_array: bool,
     waiting_for: Option<String>,
     attempt: u32,
+    is_cut_off: bool,
 }
 
 impl Narrator {
-    fn news(&mut self, Progress { job, wait, .. }: &Progress) -> Option<String> {
+    fn news(&mut self, progress @ Progress { job, .. }: &Progress) -> Option<String> {
         let Job { id, retries, .. } = job;
-        let Some((attempt, _)) = job.running().next() else {
-            let cause = reason::wait(wait.as_ref()?);
+        let silence = reason::silence(progress);
+        if std::mem::replace(&mut self.is_cut_off, silence.is_some()) != silence.is_some() {
+            return silence.map(|silence| format!("job {id}: {silence}"));
+        }
+        let Some((attempt, task)) = job.running().next() else {
+            let cause = reason::waiting(progress)?;
             let is_new = self.waiting_for.replace(cause.clone()).is_none_or(|old| old != cause);
             return is_new.then(|| format!("job {id} is waiting: {cause}"));
         };
         let has_waited = self.waiting_for.take().is_some();
         let is_retry = std::mem::replace(&mut self.attempt, attempt.number) != attempt.number;
         if is_retry && attempt.number > 1 && !self.is_array {
-            Some(format!("job {id} failed; this is retry {} of {retries}", attempt.number - 1))
+            Some(match task.tries.failures {
+                0 => format!("job {id} has started again"),
+                failures => format!("job {id} failed; this is retry {failures} of {retries}"),
+            })
         } else {
             has_waited.then(|| format!("job {id} has started"))
         }
@@ -123,7 +135,9 @@ fn conclude(progress: &Progress, is_array: bool, interruption: Option<c_int>) ->
         (State::Succeeded, ..) => 0,
         (_, Some(signal), _) => killed_by(signal),
         (_, None, Some(outcome))
-            if !is_array && outcome.stop_cause() != Some(StopCause::Reclaimed) =>
+            if !is_array
+                && outcome.stop_cause() != Some(StopCause::Reclaimed)
+                && progress.job.request.nodes.is_one() =>
         {
             report(progress.job.id, outcome)
         }

@@ -16,6 +16,7 @@ use crate::client::start::{self, Verdict};
 use crate::client::{Client, Connection};
 use crate::error::{Context, Error, Result};
 use crate::render::note;
+use crate::render::reason;
 use crate::site::Site;
 
 pub(super) fn serve(config: Option<&Path>, args: &Serve) -> Result<()> {
@@ -23,11 +24,7 @@ pub(super) fn serve(config: Option<&Path>, args: &Serve) -> Result<()> {
         let arguments = env::args_os().skip(1).filter(|argument| argument != "--detach");
         return start::own_binary().args(arguments).spawn().map(drop).to("start the server");
     }
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    start_logging();
     let daemon = match args.background {
         None => start_in_foreground(config, args)?,
         Some(lifetime) => start_in_background(config, args, lifetime)?,
@@ -35,6 +32,14 @@ pub(super) fn serve(config: Option<&Path>, args: &Serve) -> Result<()> {
     daemon.run()?;
     tracing::info!("stopped; any running tasks go on");
     Ok(())
+}
+
+pub(super) fn start_logging() {
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
 }
 
 pub(super) fn visible_devices() -> Option<String> {
@@ -145,7 +150,7 @@ fn options(site: &Site, args: &Serve, mode: Mode, reach: Reach) -> Result<Option
 }
 
 fn warnings_of(options: &Options) -> impl Iterator<Item = &String> {
-    options.config.iter().flat_map(|file| &file.warnings).chain(&options.inventory.warnings)
+    options.config.iter().flat_map(|file| &file.warnings).chain(&options.outfit.inventory.warnings)
 }
 
 fn start(options: Options) -> Result<Daemon> {
@@ -162,11 +167,15 @@ fn start(options: Options) -> Result<Daemon> {
 }
 
 pub(super) fn shutdown(site: &Site, args: &Shutdown) -> Result<()> {
-    if args.cancel && (site.home.is_foreign() || site.home.store().exists()) {
+    if args.cancel && (site.is_foreign() || site.home.store().exists()) {
         let mut client = Client::new(site);
         client.ask(Ask::CancelEverything)?;
         for view in client.jobs(&[State::Running], u32::MAX)? {
-            let mut watch = Client::new(site).watch(view.progress.job.id)?;
+            let id = view.progress.job.id;
+            if let Some(silence) = reason::silence(&view.progress) {
+                note(format_args!("job {id} ends when its node is back or forgotten: {silence}"));
+            }
+            let mut watch = Client::new(site).watch(id)?;
             while watch.next()?.job.finished.is_none() {}
         }
     }
@@ -174,7 +183,7 @@ pub(super) fn shutdown(site: &Site, args: &Shutdown) -> Result<()> {
         note("no server is running");
         return Ok(());
     };
-    if site.home.is_foreign() && !rustix::process::geteuid().is_root() {
+    if site.logs().is_none() || (site.is_foreign() && !rustix::process::geteuid().is_root()) {
         return connection.ask(&Ask::Shutdown).map(drop);
     }
     let ask = Ask::Jobs { states: vec![State::Running], before: None, limit: 1 };

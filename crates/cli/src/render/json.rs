@@ -1,19 +1,20 @@
 //! What `--json` prints. This is a public interface: add fields, and never change or drop one.
 
+mod machines;
 mod node;
 mod queue;
 
 use std::io::{BufWriter, Write};
-use std::path::PathBuf;
 
 use allot_core::{
     Amount, Exit, Grant, JobId, Lack, Loss, NodeId, Outage, Outcome, Resource, Running, Shortage,
     Standing, State, StopCause, Time, Unsafe, Wait,
 };
-use allot_protocol::client::{JobView, Progress, TaskView};
+use allot_protocol::client::{JobView, Progress, TaskView, Whereabouts};
 use allot_protocol::{Command, OsText};
 use serde_json::{Map, Value, json};
 
+pub(crate) use self::machines::{pool, token};
 pub(crate) use self::node::{inventory, node};
 pub(crate) use self::queue::queue;
 use super::{exit_code, outage, reason, stream, summary, timestamp};
@@ -55,7 +56,7 @@ impl List {
 }
 
 pub(crate) fn job(view: &JobView, site: &Site) -> Value {
-    let JobView { progress: progress @ Progress { job, wait: waiting, failure }, spec, .. } = view;
+    let JobView { progress: progress @ Progress { job, failure, nodes, .. }, spec, .. } = view;
     let is_shown = view.standing.has_control();
     let (words, each_line) = match &spec.command {
         _ if !is_shown => (None, None),
@@ -65,7 +66,7 @@ pub(crate) fn job(view: &JobView, site: &Site) -> Value {
     let demands = job.request.demands.iter().filter(|(_, demand)| !demand.amount.is_zero());
     let gpu = job.request.demands.get(&Resource::Gpu).cloned().unwrap_or_default();
     let running =
-        job.running().map(|(id, task)| merged(json!({ "index": id.index }), running(view, task)));
+        job.running().map(|(id, task)| merged(json!({ "index": id.index }), running(nodes, task)));
     let succeeded = (job.state() == State::Succeeded).then_some(0);
     json!({
         "id": job.id,
@@ -76,7 +77,7 @@ pub(crate) fn job(view: &JobView, site: &Site) -> Value {
         "tasks": job.counts(),
         "message": summary(progress, spec.array.is_some()),
         "exit_code": failure.as_ref().and_then(|last| exit_code(&last.outcome)).or(succeeded),
-        "waiting": waiting.as_ref().map(wait),
+        "waiting": waiting(progress),
         "running": running.collect::<Vec<_>>(),
         "warnings": view.notices.iter().map(outage::notice_json).collect::<Vec<_>>(),
         "command": words,
@@ -90,6 +91,9 @@ pub(crate) fn job(view: &JobView, site: &Site) -> Value {
         "gpu_models": gpu.models,
         "time_limit": job.request.time.map(|time| time.as_secs_f64()),
         "label": job.request.label,
+        "nodes": job.request.nodes,
+        "node": job.request.node,
+        "lease": job.lease.map(|time| time.as_secs_f64()),
         "no_reclaim": job.request.protected,
         "reclaims": queue::reclaims(&job.reclaims),
         "priority": job.priority,
@@ -103,11 +107,11 @@ pub(crate) fn job(view: &JobView, site: &Site) -> Value {
 
 pub(crate) fn task(view: &JobView, task: &TaskView, site: &Site) -> Value {
     let ended = task.ended.iter().map(|ended| {
-        let start = attempt(view, ended.id.number, ended.node, &ended.grant, ended.started);
-        merged(start, json!({ "ended": time(ended.ended), "outcome": outcome(&ended.outcome), "claimant": ended.claimant.as_ref().map(queue::claimant) }))
+        let start = attempt(&task.nodes, ended.id.number, ended.places(), ended.started);
+        merged(start, json!({ "ended": time(ended.ended), "outcome": outcome(&ended.outcome), "rank": ended.rank, "claimant": ended.claimant.as_ref().map(queue::claimant) }))
     });
     let running = (task.running.iter())
-        .map(|task| merged(running(view, task), json!({ "ended": null, "outcome": null })));
+        .map(|it| merged(running(&task.nodes, it), json!({ "ended": null, "outcome": null })));
     let notices = view.notices.iter().filter(|notice| notice.attempt.index == task.index);
     let last = task.ended.last().filter(|_| task.state.is_finished());
     json!({
@@ -122,13 +126,19 @@ pub(crate) fn task(view: &JobView, task: &TaskView, site: &Site) -> Value {
     })
 }
 
-pub(crate) fn why(id: JobId, state: State, message: &str, waiting: Option<&Wait>) -> Value {
-    json!({ "id": id, "state": state, "message": message, "waiting": waiting.map(wait) })
+pub(crate) fn why(id: JobId, state: State, message: &str, progress: &Progress) -> Value {
+    json!({ "id": id, "state": state, "message": message, "waiting": waiting(progress) })
+}
+
+fn waiting(progress: &Progress) -> Option<Value> {
+    let pools: Vec<_> = progress.pools.iter().map(pool).collect();
+    let more = json!({ "message": reason::waiting(progress), "pools": pools });
+    Some(merged(wait(progress.wait.as_ref()?), more))
 }
 
 fn wait(wait: &Wait) -> Value {
     let list = |shortages: &[Shortage]| shortages.iter().map(shortage).collect::<Vec<_>>();
-    let details = match wait {
+    match wait {
         Wait::Held => json!({ "kind": "held" }),
         Wait::After(after) => {
             json!({ "kind": "after", "jobs": after.iter().map(|a| a.job).collect::<Vec<_>>() })
@@ -140,7 +150,7 @@ fn wait(wait: &Wait) -> Value {
         }
         Wait::Closed { node, cause } => {
             let outage = outage::json(&Outage { device: None, cause: cause.clone() });
-            json!({ "kind": "drained", "node": node, "outages": [outage] })
+            json!({ "kind": outage["kind"], "node": node, "outages": [outage] })
         }
         Wait::Room { node, shortages, holders, outages, behind, starts_by, standing } => json!({
             "kind": "room",
@@ -157,6 +167,10 @@ fn wait(wait: &Wait) -> Value {
         }),
         Wait::Nodes { wanted, suitable, free } => {
             json!({ "kind": "nodes", "needed": wanted, "suitable": suitable, "free": free })
+        }
+        Wait::Pool => json!({ "kind": "pool" }),
+        Wait::OutOfTime { node, ends } => {
+            json!({ "kind": "out_of_time", "node": node, "ends": time(*ends) })
         }
         Wait::Barred(_) => json!({ "kind": "barred" }),
         Wait::Stopped(queue) => json!({ "kind": "queue_stopped", "queue": queue }),
@@ -184,8 +198,7 @@ fn wait(wait: &Wait) -> Value {
         Wait::RoomHeld { job, until, .. } => {
             json!({ "kind": "room_held", "behind": job, "until": until.map(time) })
         }
-    };
-    merged(details, json!({ "message": reason::wait(wait) }))
+    }
 }
 
 fn shortage(Shortage { resource, demand, lack }: &Shortage) -> Value {
@@ -198,23 +211,31 @@ fn shortage(Shortage { resource, demand, lack }: &Shortage) -> Value {
     json!({ "resource": resource, "needed": amount(resource, needed), "free": amount(resource, free) })
 }
 
-fn running(view: &JobView, task: &Running) -> Value {
-    let start = attempt(view, task.tries.attempts + 1, task.node, &task.grant, task.started);
-    let claimant = json!({ "claimant": task.claimant.as_ref().map(queue::claimant) });
-    merged(merged(start, queue::charge(task.charge.as_ref())), claimant)
+fn running(nodes: &Whereabouts, task: &Running) -> Value {
+    let start = attempt(nodes, task.tries.attempts + 1, task.places(), task.started);
+    let more = json!({
+        "claimant": task.claimant.as_ref().map(queue::claimant),
+        "unreachable": reason::silence_of([task].into_iter(), nodes).is_some(),
+    });
+    merged(merged(start, queue::charge(task.charge.as_ref())), more)
 }
 
-fn attempt(view: &JobView, number: u32, node: NodeId, grant: &Grant, started: Time) -> Value {
-    let parts = grant.0.iter().map(|part| {
-        let amount = amount(&part.resource, part.amount);
-        json!({ "resource": part.resource, "address": part.address, "amount": amount })
+fn attempt<'a>(
+    nodes: &Whereabouts,
+    number: u32,
+    places: impl Iterator<Item = (NodeId, &'a Grant)>,
+    started: Time,
+) -> Value {
+    let places = places.map(|(node, grant)| {
+        let parts = grant.0.iter().map(|part| {
+            let amount = amount(&part.resource, part.amount);
+            json!({ "resource": part.resource, "address": part.address, "amount": amount })
+        });
+        json!({ "node": nodes.get(&node).map(|node| &node.name), "grant": parts.collect::<Vec<_>>() })
     });
-    json!({
-        "attempt": number,
-        "node": view.node_names.get(&node),
-        "grant": parts.collect::<Vec<_>>(),
-        "started": time(started),
-    })
+    let places: Vec<_> = places.collect();
+    let first = merged(json!({ "attempt": number }), places.first().cloned().unwrap_or_default());
+    merged(first, json!({ "ranks": places, "started": time(started) }))
 }
 
 fn outcome(outcome: &Outcome) -> Value {
@@ -225,6 +246,9 @@ fn outcome(outcome: &Outcome) -> Value {
         (Some(StopCause::HungUp), _) => "hung_up",
         (Some(StopCause::Interrupted), _) => "interrupted",
         (Some(StopCause::Reclaimed), _) => "reclaimed",
+        (Some(StopCause::LeaseRanOut), _) | (_, Outcome::Lost(Loss::Silence)) => "lease",
+        (Some(StopCause::Displaced), _) => "displaced",
+        (None, Outcome::Lost(Loss::NodeGone)) => "node_gone",
         (None, Outcome::NotStarted { .. }) => "not_started",
         (None, Outcome::Lost(Loss::Reboot)) => "reboot",
         (None, Outcome::Lost(Loss::KeeperDied)) => "keeper_died",
@@ -243,9 +267,8 @@ fn output(
     index: u32,
     site: &Site,
 ) -> Option<String> {
-    let path = || spec.output_path(progress.job.id, index, &site.home.logs());
-    let is_shown = spec.writes_files() && standing.has_control();
-    is_shown.then(path).map(|path: PathBuf| path.to_string_lossy().into_owned())
+    let [output, _] = super::files(progress.job.id, spec, index, site);
+    output.filter(|_| standing.has_control()).map(|path| path.to_string_lossy().into_owned())
 }
 
 pub(super) fn amounts<'a>(

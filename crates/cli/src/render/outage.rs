@@ -1,14 +1,14 @@
 //! Devices that are out or overused, and a node's isolation, in words and in JSON.
 
 use allot_config::units::show_size;
-use allot_core::{Outage, OutageCause, Outsider};
+use allot_core::{NodeUse, Outage, OutageCause, Outsider};
 use allot_protocol::agent::{Notice, NoticeKind};
 use allot_protocol::{Guard, Mechanism, Protection};
 use nix::unistd::User;
 use serde_json::{Value, json};
 
-use super::printable;
 use super::reason::list;
+use super::{moment, printable};
 
 /// To follow "it is".
 pub(crate) fn cause(cause: &OutageCause) -> String {
@@ -19,7 +19,14 @@ pub(crate) fn cause(cause: &OutageCause) -> String {
         OutageCause::Claimed(by) => format!("claimed by {}", outsider(by)),
         OutageCause::Busy(by) => format!("in use outside allot by {}", outsider(by)),
         OutageCause::Unchecked(reason) => format!("unchecked ({reason})"),
+        OutageCause::Unreachable(since) => format!("unreachable since {}", moment(*since)),
+        OutageCause::Clearing => "not ready, while its tasks are accounted for".to_owned(),
+        OutageCause::Leaving => "being handed back to its manager".to_owned(),
     })
+}
+
+pub(crate) fn is_connected(node: &NodeUse) -> bool {
+    !node.outages.iter().any(|outage| matches!(outage.cause, OutageCause::Unreachable(_)))
 }
 
 /// One clause for each cause, with all the devices that it applies to.
@@ -53,6 +60,9 @@ pub(crate) fn json(Outage { device, cause }: &Outage) -> Value {
         OutageCause::Claimed(by) => ("claimed", None, Some(by)),
         OutageCause::Busy(by) => ("busy", None, Some(by)),
         OutageCause::Unchecked(reason) => ("unchecked", Some(reason), None),
+        OutageCause::Unreachable(_) => ("unreachable", None, None),
+        OutageCause::Clearing => ("clearing", None, None),
+        OutageCause::Leaving => ("leaving", None, None),
     };
     let Outsider { pid, uid, command } = by.cloned().unwrap_or_default();
     json!({

@@ -1,14 +1,16 @@
 //! The scheduler's reasons, in words and with their numbers.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use allot_config::units::show_size;
+use allot_config::units::{show_size, show_time};
 use allot_core::{
-    Dependency, EndedAttempt, Exit, Job, JobId, Lack, Loss, Outcome, Refusal, Resource, Shortage,
-    StopCause, Wait,
+    Dependency, EndedAttempt, Exit, Job, JobId, Lack, Loss, OutageCause, Outcome, Refusal,
+    Resource, Running, Shortage, StopCause, Wait,
 };
+use allot_protocol::client::{Progress, Whereabouts};
 
-use super::{amount, demand, devices, moment, outage, plural, predicate, queue};
+use super::{amount, demand, devices, moment, outage, plural, pool, predicate, printable, queue};
 
 pub(crate) fn refusal(refusal: &Refusal) -> String {
     match refusal {
@@ -18,13 +20,34 @@ pub(crate) fn refusal(refusal: &Refusal) -> String {
         Refusal::TooFewNodes { wanted, suitable } => format!(
             "this request can never run: it needs {wanted} nodes at once, and fits on {suitable}"
         ),
+        Refusal::OtherUsers(users) => format!(
+            "this request can never run: the agents that it fits on cannot switch user, and take only \
+             the jobs of {}; an admin can name an account that everyone's run as",
+            list(users)
+        ),
+        Refusal::Outlasts(longest) => format!(
+            "this request can never run: the nodes that it fits on are good for a --time of at most {}",
+            show_time(*longest)
+        ),
+        Refusal::StillThere(node) => {
+            format!("{node} is connected; drain it and stop its agent first")
+        }
+        Refusal::OwnNode(node) => format!("{node} is the server's own node"),
+        Refusal::OneUser(user) => format!("this server serves only {user}"),
+        Refusal::Unreachable(node) => format!("its node, {node}, is unreachable"),
+        Refusal::NotListening => {
+            "other machines cannot reach this server; put `listen = \"0.0.0.0:7466\"` \
+             under [server] in allot.toml, and run `allot reload`"
+                .to_owned()
+        }
+        Refusal::NoSuchToken(id) => format!("you have no token {id}"),
+        Refusal::TooManyTokens(most) => format!("a user may have {most} tokens; revoke one"),
         Refusal::Queue(refusal) => queue::refusal(refusal),
         Refusal::NoSuchJob(job) => format!("there is no job {job}"),
         Refusal::NoSuchNode { known, .. } if known.is_empty() => "no node is ready".to_owned(),
-        Refusal::NoSuchNode { node, known } => format!(
-            "there is no node {node:?}, only {}; a device is named as in `gpu 0`",
-            list(known)
-        ),
+        Refusal::NoSuchNode { node, known } => {
+            format!("there is no node {node:?}, only {}", list(known))
+        }
         Refusal::NoSuchDevice { node, device, known } if known.is_empty() => {
             format!("{node} has no {device}, nor any other device")
         }
@@ -55,6 +78,29 @@ pub(crate) fn refusal(refusal: &Refusal) -> String {
     }
 }
 
+/// With what the pools that could end it are doing.
+pub(crate) fn waiting(Progress { wait: cause, pools, .. }: &Progress) -> Option<String> {
+    let pools = pools.iter().map(|it| format!("; {}", printable(&pool::progress(it))));
+    Some(wait(cause.as_ref()?) + &pools.collect::<String>())
+}
+
+pub(crate) fn silence(Progress { job, nodes, .. }: &Progress) -> Option<String> {
+    silence_of(job.running().map(|(_, task)| task), nodes)
+}
+
+/// Says which nodes of these tasks are unreachable, if any is.
+pub(crate) fn silence_of<'a>(
+    tasks: impl Iterator<Item = &'a Running>,
+    nodes: &Whereabouts,
+) -> Option<String> {
+    let own = tasks.flat_map(Running::places).filter_map(|(node, _)| nodes.get(&node));
+    let silent: BTreeMap<_, _> =
+        own.filter_map(|node| Some((&node.name, node.silent_since?))).collect();
+    let (since, verb) =
+        (moment(*silent.values().max()?), if silent.len() == 1 { "is" } else { "are" });
+    Some(format!("{} {verb} unreachable since {since}", list(silent.keys())))
+}
+
 pub(crate) fn wait(wait: &Wait) -> String {
     match wait {
         Wait::Held => "it is held until `allot release`".to_owned(),
@@ -64,8 +110,13 @@ pub(crate) fn wait(wait: &Wait) -> String {
         Wait::NeverFits { node, shortages } => {
             format!("it no longer fits anywhere: {}", each(shortages, |s| never(node, s)))
         }
-        Wait::Barred(refusal) => {
-            format!("it could not be submitted now: {}", queue::refusal(refusal))
+        Wait::Barred(cause) => format!("it could not be submitted now: {}", refusal(cause)),
+        Wait::Pool => "no node that it fits on has joined yet".to_owned(),
+        Wait::OutOfTime { node, ends } => {
+            format!(
+                "its --time does not fit in what is left of {node}, which ends at {}",
+                moment(*ends)
+            )
         }
         Wait::Stopped(path) => format!("{} is stopped", queue::name(path)),
         Wait::RunningJobs { queue, user, most } => {
@@ -128,7 +179,9 @@ pub(crate) fn wait_in_brief(wait: &Wait) -> String {
         }
         Wait::AtMost(_) | Wait::NoNode => self::wait(wait),
         Wait::NeverFits { shortages, .. } => format!("no node has enough {}", names(shortages)),
-        Wait::Closed { node, .. } => format!("{node} is drained"),
+        Wait::Closed { node, cause: OutageCause::Drained(_) } => format!("{node} is drained"),
+        Wait::Closed { node, .. } => format!("waits for {node}"),
+        Wait::Pool | Wait::OutOfTime { .. } => "waits for a pool".to_owned(),
         Wait::Room { shortages, .. } => format!("waits for {}", names(shortages)),
         Wait::RoomHeld { job, .. }
         | Wait::RoomOwed { job }
@@ -137,7 +190,7 @@ pub(crate) fn wait_in_brief(wait: &Wait) -> String {
             format!("behind job {job}")
         }
         Wait::Nodes { wanted, .. } => format!("waits for {wanted} nodes"),
-        Wait::Barred(_) => "its queue no longer allows it".to_owned(),
+        Wait::Barred(_) => "it would now be refused".to_owned(),
         Wait::Stopped(_) => "its queue is stopped".to_owned(),
         Wait::RunningJobs { .. } => "at the limit of running jobs".to_owned(),
         Wait::Limit(excess) => format!("at the limit of {}", excess.resource),
@@ -153,6 +206,9 @@ pub(crate) fn failed_dependency(job: &Job) -> Option<String> {
 /// As [`outcome`], and for whom it was reclaimed.
 pub(crate) fn attempt(attempt: &EndedAttempt) -> String {
     match (&attempt.claimant, &attempt.outcome) {
+        (None, own) if own.stop_cause() != Some(StopCause::Cancelled) && attempt.rank.is_some() => {
+            format!("{} at rank {}", outcome(own), attempt.rank.unwrap_or_default())
+        }
         (Some(by), Outcome::Ran { exit, .. }) => {
             format!("was reclaimed {}, then {}", queue::claimant(by), ending(*exit))
         }
@@ -172,6 +228,8 @@ pub(crate) fn outcome(outcome: &Outcome) -> String {
         Outcome::Withdrawn(cause) => format!("{} before it started", stop(*cause)),
         Outcome::Lost(Loss::Reboot) => "was lost in a reboot of the machine".to_owned(),
         Outcome::Lost(Loss::KeeperDied) => "was lost when its keeper process was killed".to_owned(),
+        Outcome::Lost(Loss::NodeGone) => "was lost with its node".to_owned(),
+        Outcome::Lost(Loss::Silence) => "outlived its lease on a silent node".to_owned(),
     }
 }
 
@@ -193,6 +251,8 @@ fn stop(cause: StopCause) -> &'static str {
         StopCause::HungUp => "was left by its `allot run`",
         StopCause::Interrupted => "was interrupted",
         StopCause::Reclaimed => "was reclaimed",
+        StopCause::LeaseRanOut => "reached the end of its lease",
+        StopCause::Displaced => "found a device taken",
     }
 }
 
@@ -285,7 +345,7 @@ fn each(shortages: &[Shortage], describe: impl Fn(&Shortage) -> String) -> Strin
 }
 
 /// Such as `1, 2 and 3`, cut short if it is long.
-pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     const MOST: usize = 8;
     let mut items = items.into_iter();
     let mut shown: Vec<_> = items.by_ref().take(MOST).map(|item| item.to_string()).collect();

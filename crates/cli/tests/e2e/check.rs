@@ -149,3 +149,35 @@ fn an_error_exits_with_2_and_is_in_the_json() {
         assert_has(&ran.err, expected);
     }
 }
+
+const POOL: &str = "server.listen = '127.0.0.1:0'\n[[pool]]\nname = 'p'\ncpus = 4\nmemory = '8G'\n\
+                    gpus = 2\nmax = 5\n[pool.slurm]\n";
+
+#[test]
+fn pools_count_at_their_largest() {
+    for (node, gpus) in [("resources.gpu.addresses = ['0']", 11), ("runs_tasks = false", 10)] {
+        let lab = Lab::with_config(&format!("node.{node}\n{POOL}"));
+        assert_eq!(lab.json("check")["queues"][0]["limit"]["gpu"], gpus);
+    }
+}
+
+#[test]
+fn a_mistake_in_a_pool_is_named_with_its_line() {
+    for (right, wrong, line, cause) in [
+        ("'127.0.0.1:0'", "'7466'", 1, "an IP address and a port"),
+        ("server.listen = '127.0.0.1:0'", "", 3, "listen"),
+        ("'p'", "'My Pool'", 3, "lower-case"),
+        ("cpus = 4", "cpus = 0.5", 4, "whole number"),
+        ("'8G'", "8", 5, "unit"),
+        ("gpus = 2", "gpu = 2", 6, "gpus"),
+        ("max = 5", "max = 5\nmin = 6", 8, "above `max`"),
+        ("max = 5", "max = 5\nratio = 2", 8, "at most 1"),
+        ("max = 5", "max = 5\nrun_as = ''", 8, "a user's name"),
+        ("[pool.slurm]", "", 3, "[pool.slurm]"),
+    ] {
+        let ran = Lab::with_config(&POOL.replace(right, wrong)).attempt("check");
+        assert_eq!(ran.code, Some(2), "{wrong}");
+        assert_has(&ran.err, &format!("allot.toml:{line}:"));
+        assert_has(&ran.err, cause);
+    }
+}

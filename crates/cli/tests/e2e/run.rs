@@ -31,14 +31,14 @@ fn a_task_inherits_from_its_submitter_and_not_from_the_server() {
     lab.shell("trap '' INT HUP; ONLY_SERVER=1 $ALLOT jobs 7</dev/null");
     let seen = lab.shell(
         r#"mkdir sub; cd sub; umask 027; ulimit -Sn 99
-        MINE='a b' ALLOT_TOKEN=secret ALLOT_RESOURCE_FPGA=9 CUDA_VISIBLE_DEVICES=3 $ALLOT run -- sh -c '
-            echo "${PWD##*/} $(umask) $(ulimit -Sn) $MINE ${ONLY_SERVER-no} ${ALLOT_TOKEN-no}"
+        MINE='a b' ALLOT_RESOURCE_FPGA=9 CUDA_VISIBLE_DEVICES=3 $ALLOT run -- sh -c '
+            echo "${PWD##*/} $(umask) $(ulimit -Sn) $MINE ${ONLY_SERVER-no}"
             echo "${ALLOT_RESOURCE_FPGA-no} [${CUDA_VISIBLE_DEVICES-unset}] $ALLOT_JOB_ID.$ALLOT_TASK_INDEX"
             ls /proc/$$/fd'
         $ALLOT run -- grep -E '^Sig(Blk|Ign)' /proc/self/status"#,
     );
     let signals = "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n";
-    assert_eq!(seen, format!("sub 0027 99 a b no no\nno [] 1.0\n0\n1\n2\n{signals}"));
+    assert_eq!(seen, format!("sub 0027 99 a b no\nno [] 1.0\n0\n1\n2\n{signals}"));
 }
 
 #[test]

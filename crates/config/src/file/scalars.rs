@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use allot_core::Amount;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::units;
 
@@ -46,3 +46,7 @@ scalar!(Period(Duration), String, |text| match units::parse_time(text) {
     Ok(Duration::ZERO) => Err("expected a time above zero".to_owned()),
     time => time.map_err(|error| error.to_string()),
 });
+
+pub(crate) fn period<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Duration>, D::Error> {
+    Ok(Some(Period::deserialize(text)?.0))
+}

@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::queues::{self, LabelTable, Offsets, QueueTable, RuleTable, Scheduling, Written};
 use super::scalars::{Number, Size, Time};
-use super::{plugins, resources, yarn};
+use super::{plugins, pools, resources, server, yarn};
 use crate::{Config, IsolationConfig};
 
 /// Of tables and lists. Templates are read by recursion, which must stay within the stack.
@@ -49,6 +49,9 @@ struct File {
     label: BTreeMap<Spanned<String>, LabelTable>,
     scheduling: Scheduling,
     yarn: yarn::Table,
+    server: server::Table,
+    #[serde(deserialize_with = "pools::tables")]
+    pool: Vec<pools::Table>,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,6 +69,8 @@ struct Node {
     plugins: Vec<plugins::Table>,
     claim_dir: Option<PathBuf>,
     isolation: IsolationConfig,
+    address: Option<String>,
+    runs_tasks: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -96,7 +101,7 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<(Config, Offsets), Mist
     let table = DeTable::parse(text)?;
     table.get_ref().values().try_for_each(|value| check_depth(value, DEEPEST))?;
     let file = File::deserialize(toml::Deserializer::from(table))?;
-    let File { node, reclaim, history, queue, rule, label, scheduling, yarn } = file;
+    let File { node, reclaim, history, queue, rule, label, scheduling, yarn, server, pool } = file;
     let is_unusable = |name: &str| name.trim().is_empty() || name.contains(char::is_control);
     if let Some(name) = node.name.as_ref().filter(|name| is_unusable(name.get_ref())) {
         return Err(Mistake::at(name, "a node's name must be one line, and not blank"));
@@ -107,6 +112,8 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<(Config, Offsets), Mist
 
     let mut config = Config::default();
     config.node.name = node.name.map(Spanned::into_inner);
+    config.node.runs_tasks = node.runs_tasks.unwrap_or(config.node.runs_tasks);
+    config.node.address = node.address;
     config.node.label = node.label.as_ref().map(queues::label).transpose()?;
     config.node.cpus = node.cpus.map(|cpus| cpus.into_inner().0);
     config.node.memory = node.memory.map(|size| size.0);
@@ -126,6 +133,13 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<(Config, Offsets), Mist
     config.node.claim_dir = node.claim_dir.map(|path| folder.join(path));
     config.node.isolation = node.isolation;
     config.node.folder = Some(folder.to_owned());
+
+    config.server = server.config()?;
+    if let Some(pool) = pool.first().filter(|_| config.server.listen.is_none()) {
+        let message = "a pool's agents have to reach the server: set `listen` under [server]";
+        return Err(Mistake::at(&pool.name, message));
+    }
+    config.pools = pools::list(pool, folder)?;
 
     config.yarn = yarn.config(folder)?;
     config.yarn.keeps_grace = reclaim.grace.is_some();

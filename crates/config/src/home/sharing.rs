@@ -1,6 +1,6 @@
 //! The state folder of a server that all users share, and how they find it.
 
-use std::fs::{self, DirBuilder, Metadata, Permissions};
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -16,10 +16,11 @@ pub const SYSTEM_FOLDER: &str = "/run/allot";
 const PUBLIC_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run/lock"];
 /// How the names in a state folder begin that the server relies on, and the rights that others must
 /// not have there. The first that fits counts. Whoever can read a lock can hold it.
-const OWN_NAMES: [(&str, u32); 7] = [
+const OWN_NAMES: [(&str, u32); 8] = [
     ("allot.", 0o022),
     ("keepers", 0o077),
     ("logs", 0o022),
+    ("pools", 0o077),
     ("server.sock", 0),
     ("server.", 0o077),
     ("start.", 0o077),
@@ -40,6 +41,16 @@ impl Home {
             let folder = fs::read_link(Self::system_link()).unwrap_or_else(|_| local.clone());
             Self { folder, local, is_foreign: true }
         })
+    }
+
+    /// Makes this process the one that users find with no setting, for as long as it keeps the lock.
+    /// `None` if another is.
+    pub fn take_system() -> io::Result<Option<(Self, File)>> {
+        fs::create_dir_all(SYSTEM_FOLDER)?;
+        let system = Self::of_system().ok_or(io::ErrorKind::PermissionDenied)?;
+        fs::set_permissions(SYSTEM_FOLDER, Permissions::from_mode(0o755))?;
+        let lock = File::create(system.server_lock())?;
+        Ok(lock.try_lock().is_ok().then_some((system, lock)))
     }
 
     /// It leads to the system-wide server's state folder.

@@ -61,9 +61,10 @@ impl Class {
             demands.get(&resource).map_or(0, |d| d.amount.magnitude().map_or(1, |m| m as u8 + 2))
         };
         let traits = u64::from_be_bytes([
-            0,
             magnitude(Resource::Gpu),
             magnitude(Resource::Cpu),
+            // A node that is soon to end takes a task with no limit, and none with a long one.
+            request.time.is_none().into(),
             demands.contains_key(&Resource::Memory).into(),
             (!request.nodes.is_one()).into(),
             request.protected.into(),

@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 
 use super::{Booked, Node};
 use crate::placement::Room;
-use crate::{Amounts, Label, Request};
+use crate::{Amounts, Label, Request, Time};
 
-/// The nodes with one label, or with none. Queues treat them all alike.
+/// The nodes with one label, or with none, and for the same users. Queues treat them all alike.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Zone {
     pub(crate) number: usize,
@@ -17,9 +17,15 @@ pub(crate) struct Zone {
     pub(crate) part: usize,
     /// It runs only tasks that ask for its label.
     pub(crate) is_exclusive: bool,
+    pub(crate) only_for: Option<Arc<str>>,
 }
 
 impl Zone {
+    pub(crate) fn takes(&self, request: &Request) -> bool {
+        self.has_label_for(request)
+            && (self.only_for.is_none() || request.user.is_none() || self.only_for == request.user)
+    }
+
     pub(crate) fn has_label_for(&self, request: &Request) -> bool {
         request.label.as_ref().map_or(!self.is_exclusive, |_| request.label == self.label)
     }
@@ -30,6 +36,10 @@ impl Zone {
 pub(crate) struct Scope<'a> {
     zones: &'a [Arc<Zone>],
     ceilings: SmallVec<[Option<Amounts>; 1]>,
+    /// The position of the one node that it may use.
+    pub(crate) pinned: Option<usize>,
+    /// A node has to last until then.
+    pub(crate) until: Option<Time>,
 }
 
 impl<'a> Scope<'a> {
@@ -40,10 +50,15 @@ impl<'a> Scope<'a> {
         ceiling: impl Fn(&Zone) -> Option<Amounts>,
     ) -> Option<Self> {
         let ceilings = zones.iter().map(|zone| {
-            zone.has_label_for(request).then(|| ceiling(zone))?.filter(|most| most.admits(request))
+            zone.takes(request).then(|| ceiling(zone))?.filter(|most| most.admits(request))
         });
         let ceilings: SmallVec<_> = ceilings.collect();
-        ceilings.iter().any(Option::is_some).then_some(Self { zones, ceilings })
+        ceilings.iter().any(Option::is_some).then_some(Self {
+            zones,
+            ceilings,
+            pinned: None,
+            until: None,
+        })
     }
 
     pub(crate) fn ceiling(&self, zone: &Zone) -> Option<&Amounts> {
@@ -59,14 +74,20 @@ impl<'a> Scope<'a> {
         let only = |part| {
             let ceilings = self.zones.iter().zip(&self.ceilings);
             let ceilings = ceilings.map(|(zone, most)| most.clone().filter(|_| zone.part == part));
-            Self { zones: self.zones, ceilings: ceilings.collect() }
+            Self { ceilings: ceilings.collect(), ..*self }
         };
         parts.into_iter().map(|part| (part, only(part))).collect()
     }
 
     /// A node's room under its ceiling, if it is in this scope.
     pub(crate) fn room<'r>(&'r self, node: &'r Node, booked: &'r Booked) -> Option<Room<'r>> {
-        Some(Room::new(node, booked).under(self.ceiling(&node.zone)?))
+        self.admits(node).then_some(Room::new(node, booked).under(self.ceiling(&node.zone)?))
+    }
+
+    /// Whatever its zone.
+    pub(crate) fn admits(&self, node: &Node) -> bool {
+        self.pinned.is_none_or(|position| position == node.position)
+            && self.until.is_none_or(|until| node.spec.terms.ends.is_none_or(|end| until <= end))
     }
 
     pub(crate) fn fits(&self, node: &Node, booked: &Booked, request: &Request) -> bool {

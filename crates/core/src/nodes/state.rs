@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 
 use super::{Layout, Zone};
 use crate::placement::Room;
-use crate::{Amount, AttemptId, Grant, JobId, NodeId, NodeSpec, Outage, Request, Stock, Time};
+use crate::{
+    Amount, AttemptId, Grant, JobId, NodeId, NodeSpec, Outage, OutageCause, Request, Stock, Time,
+};
 
 /// The amount booked of each of a node's stocks, in their order: now, or in an imagined future.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,6 +135,10 @@ impl Node {
         self.closure().is_none()
     }
 
+    pub(crate) fn is_unreachable(&self) -> bool {
+        self.outages.iter().any(|outage| matches!(outage.cause, OutageCause::Unreachable(_)))
+    }
+
     pub(crate) fn room(&self) -> Room<'_> {
         Room::new(self, &self.booked)
     }
@@ -215,7 +221,15 @@ impl Node {
 
     /// Whether the request would fit if nothing ran here.
     pub(crate) fn could_fit(&self, request: &Request) -> bool {
-        self.zone.has_label_for(request) && self.empty_room().fits(request)
+        self.zone.takes(request)
+            && request.node.as_ref().is_none_or(|name| **name == self.spec.name)
+            && self.lasts_for(request)
+            && self.empty_room().fits(request)
+    }
+
+    /// Whether it ever did.
+    pub(crate) fn lasts_for(&self, request: &Request) -> bool {
+        request.time.zip(self.spec.terms.longest).is_none_or(|(time, longest)| time <= longest)
     }
 
     pub(super) fn book(&mut self, tenant: Tenant) {

@@ -112,7 +112,7 @@ impl<'a> Use<'a> {
     fn on(kind: &Kind, request: &'a Request, weight: u64) -> Option<Self> {
         let demand = kind.demand(request)?;
         let has_all = request.demands.keys().all(|r| !kind.layout.range(r).is_empty());
-        (has_all && kind.zone.has_label_for(request)).then_some(())?;
+        (has_all && kind.zone.takes(request)).then_some(())?;
         let share = percent(kind.share(demand)?).max(1);
         Some(Self { request, weight, share, count: demand.least().rounded_up() })
     }

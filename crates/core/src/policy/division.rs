@@ -69,23 +69,35 @@ pub enum Remark {
 impl Policy {
     /// Each queue comes before its children, and root first.
     pub fn in_effect(&self, cluster: &Cluster) -> Vec<InEffect> {
+        self.in_effect_growing(cluster, cluster)
+    }
+
+    /// Guarantees divide the `present` nodes. Limits go by all that pools can make of them, or no
+    /// queue could ask for the first.
+    pub(crate) fn in_effect_growing(&self, present: &Cluster, cluster: &Cluster) -> Vec<InEffect> {
         let mut resources = self.resources();
         resources.extend(cluster.values().flat_map(|has| has.iter().map(|(r, _)| r.clone())));
         let resources = Vec::from_iter(resources);
-        let total = |counts: &dyn Fn(&Option<Label>) -> bool| -> Vec<Exact> {
+        let total = |cluster: &Cluster, counts: &dyn Fn(&Option<Label>) -> bool| -> Vec<Exact> {
             let nodes = cluster.iter().filter(|(label, _)| counts(label));
             let sum = |resource| nodes.clone().map(|(_, has)| exact(has.of(resource))).sum();
             resources.iter().map(sum).collect()
         };
-        let overall = limit(&resources, &total(&|_| true), Some(&self.root.quota.limit), None);
+        let overall =
+            limit(&resources, &total(cluster, &|_| true), Some(&self.root.quota.limit), None);
         let labels = self.parts();
         let parts = labels.iter().map(|label| {
-            let total = total(&|own| own == label || (label.is_none() && !labels.contains(own)));
+            let counts = |own: &_| own == label || (label.is_none() && !labels.contains(own));
+            let [present, total] = [present, cluster].map(|nodes| total(nodes, &counts));
             let limit = limit(&resources, &total, self.root.limit(label), Some(&overall));
             PartBasis {
                 label: label.clone(),
                 written: vec![Some(Share::Weight(Amount::ONE)); limit.len()],
-                guarantee: limit.iter().cloned().map(Some).collect(),
+                guarantee: limit
+                    .iter()
+                    .zip(&present)
+                    .map(|(a, b)| Some(a.min(b).clone()))
+                    .collect(),
                 allowance: vec![None; limit.len()],
                 limit,
             }

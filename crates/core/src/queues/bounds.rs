@@ -292,6 +292,14 @@ impl Queues {
         })
     }
 
+    /// The branches from this one up that limit their running jobs, with how many more may run.
+    pub(crate) fn jobs_left(&self, from: BranchId) -> impl Iterator<Item = (BranchId, u32)> {
+        self.upwards(from).filter_map(|id| {
+            let branch = self.branch(id);
+            Some((id, branch.limits.jobs.running?.saturating_sub(branch.begun_jobs)))
+        })
+    }
+
     /// The lowest limit on a lane that a load goes beyond: now, or even if nothing ran.
     pub(crate) fn excess(
         &self,

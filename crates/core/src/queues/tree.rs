@@ -9,7 +9,7 @@ use super::order::Listing;
 use super::settings::Settings;
 use super::{Branch, BranchId, Kind, Owner, Queue, Queues, ROOT, Tally};
 use crate::backlog::{Backlog, Line};
-use crate::{Amounts, InEffect, QueuePath, QueueSpec, QueueState};
+use crate::{Amounts, Entitlement, InEffect, Policy, QueuePath, QueueSpec, QueueState};
 
 /// Amounts that have to be worked out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -183,6 +183,16 @@ impl Queues {
         }
     }
 
+    /// What a lane's queue would have with every pool at its largest.
+    pub(super) fn grown(&self, lane: BranchId, part: usize) -> Option<&Entitlement> {
+        let all = self.grown.get_or_init(|| {
+            let policy = Policy { root: self.spec_tree(ROOT), ..self.policy.clone() };
+            let amounts = policy.in_effect_growing(&self.utmost, &self.utmost);
+            amounts.into_iter().map(|queue| (queue.path, queue.entitlements)).collect()
+        });
+        all.get(self.path(lane))?.get(part)
+    }
+
     fn spec_tree(&self, id: BranchId) -> QueueSpec {
         let queue = self.queue(id);
         let children = queue.children.iter().map(|&child| self.spec_tree(child)).collect();
@@ -191,6 +201,7 @@ impl Queues {
 
     /// Gives `top` and the queues below it their amounts. Charges stay until they are settled.
     pub(super) fn assign(&mut self, top: BranchId, amounts: Vec<InEffect>) {
+        self.grown.take();
         let mut serials = Vec::new();
         if self.branch(top).begun_jobs > 0 {
             let below = self.entries.iter().filter(|(_, entry)| self.is_within(entry.lane, top));

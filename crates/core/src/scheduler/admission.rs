@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Change, Scheduler};
 use crate::nodes::{Counter, Node};
-use crate::{Job, JobId, Lack, QueuePath, QueueRefusal, Refusal, Shortage, User};
+use crate::{Job, JobId, Lack, QueuePath, QueueRefusal, Refusal, Shortage, Unsafe, User};
 
 impl Scheduler {
     /// The queue for a user's job, from the one that it asks for, its name and the rules.
@@ -51,13 +51,20 @@ impl Scheduler {
         let (lane, request) = (self.queues.lane_of(job), &*job.request);
         let (mut obstacle, mut parts, mut suitable) = (None, Counter::default(), 0);
         for (node, twins) in self.usable_nodes(job) {
-            let Some(load) = node.empty_room().least(request) else { continue };
+            let load = node.lasts_for(request).then(|| node.empty_room().least(request));
+            let Some(load) = load.flatten() else { continue };
             let part = node.zone.part;
             let limit = self.queues.excess(lane, part, &load, true).map(QueueRefusal::Limit);
             let safety = || {
                 let why =
                     request.protected.then(|| self.queues.why_unsafe(lane, part, &load, true));
-                why.flatten().map(QueueRefusal::NeverSafe)
+                // A guarantee grows with the nodes.
+                let is_final = |why: &Unsafe| {
+                    self.offers.is_empty()
+                        || matches!(why, Unsafe::NoGuarantee(_))
+                        || !self.queues.safe_once_grown(lane, part, true).holds(&load)
+                };
+                why.flatten().filter(is_final).map(QueueRefusal::NeverSafe)
             };
             match limit.or_else(safety) {
                 Some(refusal) => obstacle = obstacle.or(Some(refusal)),
@@ -67,17 +74,38 @@ impl Scheduler {
                 return Ok(());
             }
         }
+        let large_enough =
+            self.usable_nodes(job).filter(|(node, _)| node.empty_room().fits(request));
+        let longest = large_enough.filter_map(|(node, _)| node.spec.terms.longest).max();
         if let Some(refusal) = obstacle {
             return Err(refusal.into());
         } else if suitable > 0 {
             let (wanted, suitable) = (request.nodes.get(), suitable as u32);
             return Err(Refusal::TooFewNodes { wanted, suitable });
+        } else if let Some(longest) = longest.filter(|&longest| request.time > Some(longest)) {
+            return Err(Refusal::Outlasts(longest));
+        }
+        let usable = self.nodes.samples_for(request);
+        let usable = usable.filter(|(node, _)| self.queues.may_use(lane, &node.zone));
+        let others = usable.clone().filter(|(node, _)| {
+            node.zone.has_label_for(request)
+                && !node.zone.takes(request)
+                && node.empty_room().fits(request)
+        });
+        let others: BTreeSet<_> =
+            others.filter_map(|(node, _)| node.zone.only_for.clone()).collect();
+        if !others.is_empty() {
+            return Err(Refusal::OtherUsers(others.into_iter().collect()));
         } else if let Some((node, shortages)) = self.closest_node(job) {
             return Err(Refusal::NeverFits { node, shortages });
         } else if self.nodes.is_empty() {
             return Ok(());
+        } else if let Some(name) =
+            request.node.as_ref().filter(|name| self.nodes.named(name).is_none())
+        {
+            let known = self.nodes.all().iter().map(|node| node.spec.name.clone()).collect();
+            return Err(Refusal::NoSuchNode { node: name.to_string(), known });
         }
-        let usable = self.nodes.samples().filter(|(node, _)| self.queues.may_use(lane, &node.zone));
         let usable: BTreeSet<_> = usable.filter_map(|(node, _)| node.spec.label.clone()).collect();
         let (queue, label) = (job.queue.clone(), request.label.clone());
         Err(QueueRefusal::Label { queue, label, usable: usable.into_iter().collect() }.into())
@@ -85,12 +113,12 @@ impl Scheduler {
 
     /// Of those that its label and its queue allow, one of each that differ, with their number.
     pub(super) fn usable_nodes(&self, job: &Job) -> impl Iterator<Item = (&Node, usize)> + Clone {
-        self.nodes.samples().filter(move |(node, _)| self.may_use(job, node))
+        let all = self.nodes.samples_for(&job.request);
+        all.filter(move |(node, _)| self.may_use(job, node))
     }
 
     pub(super) fn may_use(&self, job: &Job, node: &Node) -> bool {
-        node.zone.has_label_for(&job.request)
-            && self.queues.may_use(self.queues.lane_of(job), &node.zone)
+        node.zone.takes(&job.request) && self.queues.may_use(self.queues.lane_of(job), &node.zone)
     }
 
     /// The one that lacks the least when it is empty, and what it lacks.

@@ -9,7 +9,9 @@ use super::prospects::Prospects;
 use super::{Effect, Scheduler};
 use crate::nodes::{Nodes, Specs, Tenant};
 use crate::queues::{Entry, Owner, Queues, Seat};
-use crate::{Amounts, AttemptId, Cluster, Job, JobId, Outcome, Place, Refusal, Running, Time};
+use crate::{
+    Amounts, AttemptId, Cluster, Job, JobId, Offer, Outcome, Place, Refusal, Running, Time,
+};
 
 impl Scheduler {
     /// For a job that has been added to its queue.
@@ -144,10 +146,17 @@ impl Scheduler {
         for (spec, _) in specs.values() {
             cluster.entry(spec.label.clone()).or_default().add(&spec.totals());
         }
+        let mut utmost = cluster.clone();
+        for Offer { node, most, .. } in &self.offers {
+            let present = specs.values().filter(|(spec, _)| spec.terms.pool == node.terms.pool);
+            let more = u64::from(*most).saturating_sub(present.count() as u64);
+            utmost.entry(node.label.clone()).or_default().add(&node.totals().times(more));
+        }
         let pasts = self.queues.past_use(now);
-        self.queues = Queues::new(self.policy.clone(), &cluster);
+        self.queues = Queues::new(self.policy.clone(), &cluster, &utmost);
         self.queues.recall(pasts);
-        self.nodes = Nodes::new(specs, |label| self.queues.part_of(label));
+        self.nodes = Nodes::new(specs, &self.offers, |label| self.queues.part_of(label));
+        self.nodes.set_time(now);
         self.packer.refit(&self.policy.placement, &self.nodes);
         self.prospects = Prospects::new(&self.nodes).into();
         self.resting = Default::default();

@@ -10,12 +10,14 @@ use crate::nodes::{Counter, Node, Tenant};
 use crate::placement::Room;
 use crate::{
     Amount, AttemptId, DeviceId, Entitlement, Job, JobId, Label, NodeId, Outage, QueuePath,
-    QueueUse, Refusal, Stock, Time, Wait,
+    QueueUse, Refusal, Stock, Terms, Time, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeUse {
+    pub id: NodeId,
     pub name: String,
+    pub terms: Terms,
     pub label: Option<Label>,
     pub stocks: Vec<StockUse>,
     pub outages: Vec<Outage>,
@@ -58,8 +60,7 @@ impl Scheduler {
                 Refusal::TooFewNodes { wanted, suitable } => {
                     Some(Wait::Nodes { wanted, suitable, free: self.count_nodes(job, true) })
                 }
-                Refusal::Queue(refusal) => Some(Wait::Barred(refusal)),
-                _ => None,
+                refusal => Some(Wait::Barred(Box::new(refusal))),
             }
         } else if let Some((id, most)) =
             self.queues.with_enough_jobs(lane).filter(|_| !job.is_begun())
@@ -138,12 +139,25 @@ impl Scheduler {
             let grant = places.first().map(|held| self.nodes[held.node].grant(&held.booking))?;
             return Some(Wait::RoomHeld { job: *job, grant, until: *until });
         }
-        let (node, shortages, bound) = (self.nodes.all().iter())
-            .filter(|node| self.may_use(job, node) && node.could_fit(&job.request))
+        let is_suitable = |node: &&Node| self.may_use(job, node) && node.could_fit(&job.request);
+        let ends_first = |node: &Node| {
+            node.spec
+                .terms
+                .ends
+                .zip(job.request.time)
+                .and_then(|(ends, time)| (ends < now + time).then_some(ends))
+        };
+        let likeliest = (self.nodes.all().iter().filter(is_suitable))
             .map(|node| (node, node.room().shortages(&job.request), self.why_not_on(job, node)))
             .min_by_key(|(node, lacks, bound)| {
-                (node.closure().is_some(), !lacks.is_empty(), bound.is_some(), lacks.len())
-            })?;
+                let is_useless = (node.closure().is_some(), ends_first(node).is_some());
+                (is_useless, !lacks.is_empty(), bound.is_some(), lacks.len())
+            });
+        let Some((node, shortages, bound)) = likeliest else {
+            let mut future = self.nodes.future().filter(is_suitable);
+            let bound = self.why_not_on(job, future.next()?);
+            return bound.filter(|why| !matches!(why, Wait::NotSafe(_))).or(Some(Wait::Pool));
+        };
         if bound.is_some() {
             return bound;
         }
@@ -153,6 +167,9 @@ impl Scheduler {
         }
         if let Some(Outage { cause, .. }) = node.closure() {
             return Some(Wait::Closed { node: node.spec.name.clone(), cause: cause.clone() });
+        }
+        if let Some(ends) = ends_first(node) {
+            return Some(Wait::OutOfTime { node: node.spec.name.clone(), ends });
         }
         if let Some(reclaim) = node.reclaims().last().filter(|_| shortages.is_empty()) {
             return Some(Wait::RoomOwed { job: reclaim.job });
@@ -205,6 +222,16 @@ impl Scheduler {
         self.nodes.get(id).map(|node| node.spec.name.as_str())
     }
 
+    /// Whether it takes tasks.
+    pub fn is_open(&self, id: NodeId) -> bool {
+        self.nodes.get(id).is_some_and(Node::is_open)
+    }
+
+    /// The attempts that have a place on a node.
+    pub fn tenants(&self, id: NodeId) -> impl Iterator<Item = AttemptId> {
+        self.nodes.get(id).into_iter().flat_map(Node::tenants).map(|tenant| tenant.attempt)
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = NodeUse> {
         self.nodes.all().iter().map(|node| {
             let unused = |stock: &Stock| StockUse {
@@ -226,7 +253,14 @@ impl Scheduler {
                 (used.stock.resource.clone(), used.stock.id().map(|id| id.address.len()))
             });
             let (name, label) = (node.spec.name.clone(), node.spec.label.clone());
-            NodeUse { name, label, stocks, outages: node.outages.clone() }
+            NodeUse {
+                id: node.id,
+                terms: node.spec.terms.clone(),
+                name,
+                label,
+                stocks,
+                outages: node.outages.clone(),
+            }
         })
     }
 }

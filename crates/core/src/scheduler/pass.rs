@@ -34,6 +34,7 @@ impl Scheduler {
         // Each start may change who is owed and who is next. Hardly ever does it make room for a task
         // that has found none, so those are tried again only when nothing else can start.
         let (mut has_moved, mut tries_exempt) = (false, true);
+        self.nodes.set_time(now);
         self.wake(woken);
         loop {
             self.tidy(now);

@@ -146,8 +146,11 @@ impl Scheduler {
             ceiling.tighten(&limits.left(&used, entry.part));
         }
         let scope = scope(&ceiling)?;
+        // Tasks have been stopped for it there, so it is not turned away for the time that took.
+        let mut timeless = scope.clone();
+        timeless.until = None;
         let places = own.filter_map(|node| {
-            let booking = scope.room(node, &node.taken_but(Some(serial)))?.place(request)?;
+            let booking = timeless.room(node, &node.taken_but(Some(serial)))?.place(request)?;
             Some(Place { node: node.id, grant: node.grant(&booking) })
         });
         self.packer.complete(places.collect(), &self.nodes, request, &scope, &nodes::as_taken)

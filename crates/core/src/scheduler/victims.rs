@@ -117,8 +117,13 @@ impl<'a> Victims<'a> {
     }
 
     fn right(&self, entry: &'a Entry, most: Right) -> Option<Right> {
+        // No rank's grant comes free until all have stopped.
+        let is_cut_off = || {
+            let mut nodes = entry.nodes.iter().map(|&id| &self.scheduler.nodes[id]);
+            entry.nodes.len() > 1 && nodes.any(Node::is_unreachable)
+        };
         self.scheduler.queues.may_reclaim(self.queue, entry).filter(|&right| match right {
-            _ if right > most => false,
+            _ if right > most || is_cut_off() => false,
             Right::Borrower | Right::LastResort => true,
             Right::BySwap => {
                 matches!(entry.owner, Owner::Task(_)) && self.borrowers_like(entry).next().is_some()

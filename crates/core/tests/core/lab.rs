@@ -27,7 +27,7 @@ pub(crate) fn node(gpus: &[(&str, u64)]) -> NodeSpec {
             Device { address, model, memory: Some(gib * GIB), ..Device::default() },
         )
     }));
-    NodeSpec { name: "lab".into(), label: None, stocks }
+    NodeSpec { name: "lab".into(), label: None, stocks, terms: Default::default() }
 }
 
 /// Reads words such as `gpu=0.5 gpu-gib=10 model=A100|H100 time=60 array=1-9 after=1`.
@@ -45,6 +45,7 @@ pub(crate) fn job(id: JobId, words: &str, now: Time) -> Job {
             "user" => job.user = value.into(),
             "label" => request.label = Some(value.into()),
             "nodes" => request.nodes = NodeCount::new(value.parse().unwrap()).unwrap(),
+            "node" => request.node = Some(value.into()),
             "protected" => request.protected = true,
             "restarts" => job.restarts = value == "yes",
             "priority" => job.priority = value.parse().unwrap(),

@@ -11,6 +11,7 @@ mod many_nodes;
 mod outages;
 mod packing;
 mod policy;
+mod pools;
 mod promises;
 mod queue_model;
 mod queue_promises;

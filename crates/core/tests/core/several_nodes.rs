@@ -162,3 +162,16 @@ fn nodes_that_a_limit_bars_do_not_count_as_free() {
     let wide = fleet.submit("queue=a gpu=2 nodes=2");
     assert_eq!(fleet.why(wide), Wait::Nodes { wanted: 2, suitable: 2, free: 1 });
 }
+
+#[test]
+fn it_is_no_victim_while_one_of_its_nodes_is_unreachable() {
+    let mut fleet = Fleet::new(3, "a gpu=2");
+    let single = fleet.submit("gpu=2");
+    (0..100).for_each(|_| fleet.step(|_, _| ()));
+    let wide = fleet.submit("gpu=2 nodes=2");
+    let cut = Outage { device: None, cause: OutageCause::Unreachable(fleet.now) };
+    let silent = NodeId(fleet.nodes_of(wide)[1]);
+    fleet.step(|scheduler, _| scheduler.set_outages(silent, vec![cut]));
+    fleet.submit("queue=a gpu=2");
+    assert_eq!(fleet.grace(), [single]);
+}

@@ -1,33 +1,37 @@
 //! The connections of clients. None can make the server wait, or grow without bound.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::fmt::Display;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use allot_agent::{LocalHost, reader};
+use allot_agent::reader;
 use allot_protocol::client::{Ask, Reply, Welcome};
 use allot_protocol::reader::Warrant;
 use allot_protocol::{Account, Channel, ChannelError, Link, socket};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
-use super::connection::{Breach, Connection, Visitor};
-use super::names::Names;
+use super::connection::{Breach, Connection, Remote, Visitor};
+use super::names::{Found, Names, Person};
 use super::rations::Rations;
-use super::{FIRST_CLIENT, LISTENER};
-use crate::{Caller, ClientId};
+use super::{CLIENTS, FIRST_CLIENT, LISTENER};
+use crate::{Bearer, Caller, ClientId};
 
 /// From each listener in one turn, so that a flood of connections delays nothing else.
 const MOST_ACCEPTED: usize = 64;
+const MOST_ASKS: usize = 256;
+const MOST_UNSENT: usize = 1 << 30;
 const WHEN_SHORT: Duration = Duration::from_millis(100);
 
 pub(super) enum Heard {
     Ask(Arc<Caller>, Ask),
-    HangUp,
+    /// With how long its user may take to come back.
+    HangUp(Duration),
 }
 
 pub(super) struct Clients {
@@ -71,6 +75,10 @@ impl Clients {
 
     pub(super) fn set_config_digest(&mut self, digest: u64) {
         self.welcome.config_digest = Some(digest);
+    }
+
+    pub(super) fn set_listening(&mut self, is_listening: bool) {
+        self.welcome.is_listening = is_listening;
     }
 
     pub(super) fn listen(&mut self, listener: UnixListener) -> io::Result<()> {
@@ -120,70 +128,115 @@ impl Clients {
             }
         }
         for stream in streams {
-            match self.identify(&stream) {
-                Ok((caller, visitor)) => self.admit(stream, caller, visitor),
-                Err(error) => self.turn_away(stream, &error),
-            }
+            let peer = socket::peer(&stream).and_then(|peer| {
+                let is_operator = peer.uid() == rustix::process::geteuid().as_raw();
+                let groups =
+                    (!is_operator).then(|| allot_agent::peer_groups(&stream)).transpose()?;
+                let account =
+                    groups.map(|groups| Account { uid: peer.uid(), gid: peer.gid(), groups });
+                Ok(account.map(|account| (Person::Local(account), peer.pid())))
+            });
+            self.admit(Channel::new(stream), None, peer);
         }
     }
 
-    /// Goes on with the clients that waited for their users' names.
-    pub(super) fn take_names(&mut self) {
-        for caller in self.names.iter_mut().flat_map(Names::take_found) {
-            for (&id, connection) in &mut self.connections {
-                if connection.visitor.as_ref().map(|it| &it.account) == caller.account.as_ref() {
-                    connection.caller.get_or_insert_with(|| Arc::clone(&caller));
-                    self.unread.insert(id);
-                }
-            }
-        }
+    pub(super) fn admit_remote(&mut self, channel: Channel, bearer: Bearer, is_vouched: bool) {
+        let Bearer { token, user, account } = bearer;
+        let person =
+            (*user != *self.operator.user.name).then_some((Person::Named(user, account), 0));
+        self.admit(channel, Some(Remote { token, is_vouched }), Ok(person));
     }
 
-    fn identify(
+    /// `peer` is the user and their process, unless they are the operator.
+    fn admit(
         &mut self,
-        stream: &UnixStream,
-    ) -> io::Result<(Option<Arc<Caller>>, Option<Visitor>)> {
-        let peer = socket::peer(stream)?;
-        if peer.uid() == rustix::process::geteuid().as_raw() {
-            return Ok((Some(Arc::clone(&self.operator)), None));
-        }
-        let Some(names) = &mut self.names else {
-            return Err(io::Error::other(format!("it serves only {}", self.operator.user.name)));
-        };
-        let ration = self.rations.connection(peer.uid()).map_err(io::Error::other)?;
-        let groups = allot_agent::peer_groups(stream)?;
-        let account = Account { uid: peer.uid(), gid: peer.gid(), groups };
-        let caller = names.caller(&account)?;
-        Ok((caller, Some(Visitor { account, pid: peer.pid(), ration, awaits_reply: false })))
-    }
-
-    /// The client is told, and not the log, which any user could otherwise fill.
-    fn turn_away(&self, stream: UnixStream, cause: &io::Error) {
-        if stream.set_nonblocking(true).is_ok() {
-            let mut channel = Channel::new(stream);
-            channel.queue(&self.welcome);
-            channel.send(&Reply::Failed(cause.to_string()));
-        }
-    }
-
-    fn admit(&mut self, stream: UnixStream, caller: Option<Arc<Caller>>, visitor: Option<Visitor>) {
+        channel: Channel,
+        remote: Option<Remote>,
+        peer: io::Result<Option<(Person, i32)>>,
+    ) {
         while self.connections.contains_key(&ClientId(self.last_id)) || self.last_id < FIRST_CLIENT
         {
             self.advance_id();
         }
         let id = ClientId(self.last_id);
         self.advance_id();
-        let mut link = match Link::new(stream, &self.registry, Token(id.0)) {
+        let mut link = match Link::new(channel, &self.registry, Token(id.0)) {
             Ok(link) => link,
             Err(error) => return tracing::warn!("refused a connection: {error}"),
         };
-        link.channel.send(&self.welcome);
-        self.connections.insert(id, Connection::new(link, caller, visitor));
-        self.read(id);
+        link.channel.send(&Welcome { is_remote: remote.is_some(), ..self.welcome.clone() });
+        self.connections.insert(id, Connection::new(link, remote));
+        match peer.and_then(|peer| self.identify(id, peer)) {
+            Ok(()) => self.read(id),
+            Err(error) => self.turn_away(id, &error),
+        }
+    }
+
+    fn identify(&mut self, id: ClientId, peer: Option<(Person, i32)>) -> io::Result<()> {
+        let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
+        let Some((person, pid)) = peer else {
+            connection.caller = Some(Arc::clone(&self.operator));
+            return Ok(());
+        };
+        let Some(names) = &mut self.names else {
+            return Err(io::Error::other(format!("it serves only {}", self.operator.user.name)));
+        };
+        if let Person::Local(account) = &person {
+            connection.visitor = Some(visitor(&mut self.rations, account.uid, pid)?);
+        }
+        let found = names.caller(&person)?;
+        connection.person = Some(person);
+        found.map_or(Ok(()), |found| self.name(id, found))
+    }
+
+    /// Goes on with the clients that waited for their users' names.
+    pub(super) fn take_names(&mut self) {
+        for (person, found) in self.names.iter_mut().flat_map(Names::take_found).collect::<Vec<_>>()
+        {
+            let waiting =
+                self.connections.iter().filter(|(_, it)| it.person.as_ref() == Some(&person));
+            for id in waiting.map(|(&id, _)| id).collect::<Vec<_>>() {
+                match self.name(id, found.clone()) {
+                    Ok(()) => drop(self.unread.insert(id)),
+                    Err(error) => self.turn_away(id, &error),
+                }
+            }
+        }
+    }
+
+    fn name(&mut self, id: ClientId, found: Found) -> io::Result<()> {
+        let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
+        if let Some(Person::Named(name, _)) = connection.person.take() {
+            let unknown = || io::Error::other(format!("its machine has no user {name}"));
+            let account = found.as_ref().ok_or_else(unknown)?.account.as_ref();
+            connection.visitor =
+                account.map(|it| visitor(&mut self.rations, it.uid, 0)).transpose()?;
+        }
+        connection.caller = found;
+        Ok(())
+    }
+
+    /// The client is told, and not the log, which any user could otherwise fill.
+    fn turn_away(&mut self, id: ClientId, cause: &dyn Display) {
+        if let Some(mut connection) = self.connections.remove(&id) {
+            connection.link.channel.send(&Reply::Failed(cause.to_string()));
+            self.heard.push_back((id, Heard::HangUp(Duration::ZERO)));
+        }
+    }
+
+    /// Puts out those whom a token has let in.
+    pub(super) fn revoke(&mut self, token: u64) {
+        let its =
+            self.connections.iter().filter(|(_, it)| it.remote.is_some_and(|it| it.token == token));
+        for id in its.map(|(&id, _)| id).collect::<Vec<_>>() {
+            // It learns why when it calls again.
+            self.connections.remove(&id);
+            self.heard.push_back((id, Heard::HangUp(Duration::ZERO)));
+        }
     }
 
     fn advance_id(&mut self) {
-        self.last_id = if LocalHost::owns(Token(self.last_id + 1)) { 0 } else { self.last_id + 1 };
+        self.last_id = CLIENTS.token(self.last_id as u64 + 1).0;
     }
 
     /// Call it for each event of a client's.
@@ -198,23 +251,28 @@ impl Clients {
             connection.link.flush(&self.registry);
         }
         let Some(caller) = connection.caller.clone() else { return };
-        let breach = loop {
-            match connection.receive() {
-                Ok(Some(ask)) => self.heard.push_back((id, Heard::Ask(Arc::clone(&caller), ask))),
-                Ok(None) => return,
-                Err(breach) => break breach,
+        // So many at a time, since packets that are relayed wait for no reply.
+        let breach = (0..MOST_ASKS).try_for_each(|_| {
+            let ask = connection.receive().map_err(Some)?.ok_or(None)?;
+            self.heard.push_back((id, Heard::Ask(Arc::clone(&caller), ask)));
+            Ok(())
+        });
+        match breach {
+            Ok(()) => drop(self.unread.insert(id)),
+            Err(None) => {}
+            Err(Some(Breach::Channel(ChannelError::Closed))) => {
+                self.heard.push_back((id, Heard::HangUp(connection.patience())));
+                self.connections.remove(&id);
             }
-        };
-        if !matches!(breach, Breach::Channel(ChannelError::Closed)) {
-            connection.link.channel.send(&Reply::Failed(breach.to_string()));
+            Err(Some(breach)) => self.turn_away(id, &breach),
         }
-        self.connections.remove(&id);
-        self.heard.push_back((id, Heard::HangUp));
     }
 
     pub(super) fn reply(&mut self, id: ClientId, reply: Reply) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
-        if connection.visitor.as_mut().is_some_and(|it| std::mem::take(&mut it.awaits_reply)) {
+        let mut visitor =
+            connection.visitor.iter_mut().filter(|_| !matches!(reply, Reply::Relay(..)));
+        if visitor.any(|it| std::mem::take(&mut it.awaits_reply)) {
             self.unread.insert(id);
         }
         let is_progress = matches!(reply, Reply::Progress(_));
@@ -223,27 +281,41 @@ impl Clients {
         } else {
             connection.link.channel.queue(&reply);
             connection.link.flush(&self.registry);
+            // Only a node that keeps to no window could get it this far.
+            if connection.link.channel.unsent() > MOST_UNSENT {
+                self.turn_away(id, &"it is not reading");
+            }
         }
     }
 
     /// Gives a connection away to a reader. `logs` is allot's own folder.
     pub(super) fn pass_on(&mut self, id: ClientId, warrant: &Warrant, logs: &Path) {
+        if self.connections.get(&id).is_some_and(|connection| connection.remote.is_some()) {
+            // No file can be handed to another machine. It has to ask for each part.
+            return self.reply(id, Reply::Logs(Box::new(warrant.spec.clone().without_command())));
+        }
         let Some(Connection { link, visitor, .. }) = self.connections.remove(&id) else { return };
-        self.heard.push_back((id, Heard::HangUp));
-        let Ok(stream) = link.release(&self.registry) else { return };
-        let ration = visitor.map(|visitor| self.rations.reader(visitor.account.uid)).transpose();
+        self.heard.push_back((id, Heard::HangUp(Duration::ZERO)));
+        let Ok(mut channel) = link.release(&self.registry) else { return };
+        let ration = visitor.map(|visitor| self.rations.reader(visitor.uid)).transpose();
         let started = ration.map_err(io::Error::other).and_then(|ration| {
-            let mut child = reader::start(warrant, stream.try_clone()?, logs)?;
+            rustix::io::ioctl_fionbio(&channel, false)?;
+            let mut child = reader::start(warrant, channel.as_fd().try_clone_to_owned()?, logs)?;
             thread::Builder::new().spawn(move || drop((child.wait(), ration)))
         });
         if let Err(error) = started
-            && stream.set_nonblocking(true).is_ok()
+            && channel.set_nonblocking().is_ok()
         {
-            Channel::new(stream).send(&Reply::Failed(error.to_string()));
+            channel.send(&Reply::Failed(error.to_string()));
         }
     }
 
     pub(super) fn broadcast(&mut self, reply: &Reply) {
         self.connections.values_mut().for_each(|connection| connection.link.channel.send(reply));
     }
+}
+
+fn visitor(rations: &mut Rations, uid: u32, pid: i32) -> io::Result<Visitor> {
+    let ration = rations.connection(uid).map_err(io::Error::other)?;
+    Ok(Visitor { uid, pid, ration, awaits_reply: false })
 }

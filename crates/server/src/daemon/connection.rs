@@ -1,13 +1,18 @@
 //! One client's connection, and what it may be believed about.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use allot_protocol::client::{Ask, Hello, Reply, VERSION};
-use allot_protocol::{Account, ChannelError, Link};
+use allot_protocol::{Attach, ChannelError, Link, Parting};
 
 use super::ceilings::{self, Unseen};
+use super::names::Person;
 use super::rations::{self, Excess, Ration};
-use crate::Caller;
+use crate::{ABSENCE, Caller};
+
+/// A client that is alive, and whose connection was reset on the way, is back by then.
+const REDIAL: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Breach {
@@ -17,6 +22,8 @@ pub(super) enum Breach {
     Unseen(#[from] Unseen),
     #[error(transparent)]
     Excess(#[from] Excess),
+    #[error("a token cannot make another, which would outlast it; do that on the server")]
+    Minting,
 }
 
 pub(super) struct Connection {
@@ -27,12 +34,24 @@ pub(super) struct Connection {
     pub(super) visitor: Option<Visitor>,
     /// The latest progress, while the client is not reading.
     pub(super) deferred: Option<Reply>,
+    /// For a client on another machine.
+    pub(super) remote: Option<Remote>,
+    /// Until their names are known.
+    pub(super) person: Option<Person>,
     version: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Remote {
+    pub(super) token: u64,
+    /// It comes through an agent, which may end without it.
+    pub(super) is_vouched: bool,
 }
 
 /// Another user's client.
 pub(super) struct Visitor {
-    pub(super) account: Account,
+    pub(super) uid: u32,
+    /// 0 if it is not to be seen from here.
     pub(super) pid: i32,
     pub(super) ration: Ration,
     /// It is heard one ask at a time, so that it can neither keep the loop nor pile up replies.
@@ -40,11 +59,35 @@ pub(super) struct Visitor {
 }
 
 impl Connection {
-    pub(super) fn new(link: Link, caller: Option<Arc<Caller>>, visitor: Option<Visitor>) -> Self {
-        Self { link, caller, visitor, deferred: None, version: None }
+    pub(super) fn new(link: Link, remote: Option<Remote>) -> Self {
+        let (caller, visitor, person, deferred, version) = Default::default();
+        Self { link, caller, visitor, deferred, remote, person, version }
+    }
+
+    /// Once it has ended: how long its user may take to come back to a job that they own.
+    pub(super) fn patience(&self) -> Duration {
+        match (self.remote, self.link.channel.parting()) {
+            (None, _) | (_, Parting::Announced) => Duration::ZERO,
+            (Some(Remote { is_vouched: false, .. }), Parting::Abrupt) => REDIAL,
+            _ => ABSENCE,
+        }
     }
 
     pub(super) fn receive(&mut self) -> Result<Option<Ask>, Breach> {
+        let mut ask = self.receive_within_rights()?;
+        // A socket of that name would be another's.
+        match ask.as_mut().filter(|_| self.remote.is_some()) {
+            Some(Ask::Submit(it)) => it.spec.attach = it.spec.attach.take().map(|_| Attach::Relay),
+            Some(Ask::Exec { guest, .. }) => guest.attach = Attach::Relay,
+            Some(Ask::CreateToken { .. }) if self.remote.is_some_and(|it| !it.is_vouched) => {
+                return Err(Breach::Minting);
+            }
+            _ => {}
+        }
+        Ok(ask)
+    }
+
+    fn receive_within_rights(&mut self) -> Result<Option<Ask>, Breach> {
         let channel = &mut self.link.channel;
         let Some(visitor) = &mut self.visitor else { return Ok(self.receive_operators()?) };
         if visitor.awaits_reply {
@@ -61,14 +104,14 @@ impl Connection {
             Some(_) => return Err(ChannelError::Closed.into()),
         };
         visitor.ration.hold(channel.unreceived());
-        visitor.awaits_reply = ask.is_some();
+        visitor.awaits_reply = ask.as_ref().is_some_and(|ask| !matches!(ask, Ask::Relay(..)));
         ask.as_ref().map_or(Ok(()), rations::weigh)?;
         let environment = match &mut ask {
             Some(Ask::Submit(submission)) => &mut submission.environment,
             Some(Ask::Exec { guest, .. }) => &mut guest.environment,
             _ => return Ok(ask),
         };
-        ceilings::impose(environment, visitor.pid, visitor.account.uid)?;
+        ceilings::impose(environment, visitor.pid, visitor.uid)?;
         Ok(ask)
     }
 

@@ -2,17 +2,14 @@
 //! lookup for a client is made in the server's loop.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use allot_agent::{Errands, users};
 use allot_core::User;
 use allot_protocol::Account;
-use mio::unix::SourceFd;
-use mio::{Interest, Registry};
+use mio::Registry;
 use nix::unistd::{self, Gid, Uid};
 
 use super::NAMES;
@@ -20,50 +17,60 @@ use crate::Caller;
 
 const KEEP_FOR: Duration = Duration::from_secs(30);
 
-type Found = (Account, User);
+/// Who a client is, as far as its connection says.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Person {
+    Local(Account),
+    /// On another machine, where they may have other ids.
+    Named(String, Option<Account>),
+}
+
+/// `None` for a name that this machine does not know.
+pub(super) type Found = Option<Arc<Caller>>;
 
 pub(super) struct Names {
     /// `None` while it is being looked up.
-    known: BTreeMap<Account, Option<(Arc<Caller>, Instant)>>,
-    found: (mpsc::Sender<Found>, mpsc::Receiver<Found>),
-    /// A lookup writes to the first, and the loop waits on the second.
-    bell: (Arc<UnixStream>, UnixStream),
+    known: BTreeMap<Person, Option<(Found, Instant)>>,
+    lookups: Errands<(Person, Found)>,
 }
 
 impl Names {
     pub(super) fn new(registry: &Registry) -> io::Result<Self> {
-        let (writer, reader) = UnixStream::pair()?;
-        reader.set_nonblocking(true)?;
-        registry.register(&mut SourceFd(&reader.as_raw_fd()), NAMES, Interest::READABLE)?;
-        Ok(Self { known: BTreeMap::new(), found: mpsc::channel(), bell: (writer.into(), reader) })
+        Ok(Self { known: BTreeMap::new(), lookups: Errands::new(registry, NAMES)? })
     }
 
     /// `None` if the answer is to come from [`take_found`](Self::take_found).
-    pub(super) fn caller(&mut self, account: &Account) -> io::Result<Option<Arc<Caller>>> {
+    pub(super) fn caller(&mut self, person: &Person) -> io::Result<Option<Found>> {
         self.known.retain(|_, known| known.as_ref().is_none_or(|(_, at)| at.elapsed() < KEEP_FOR));
-        if let Some(known) = self.known.get(account) {
-            return Ok(known.as_ref().map(|(caller, _)| Arc::clone(caller)));
+        if let Some(known) = self.known.get(person) {
+            return Ok(known.as_ref().map(|(found, _)| found.clone()));
         }
-        let (wanted, found, bell) = (account.clone(), self.found.0.clone(), self.bell.0.clone());
-        thread::Builder::new().spawn(move || {
-            let user = look_up(&wanted);
-            // These fail only if the server has stopped.
-            found.send((wanted, user)).ok();
-            (&*bell).write_all(&[0]).ok();
+        let wanted = person.clone();
+        self.lookups.send(move || {
+            let account = match &wanted {
+                Person::Local(account) => Some(account.clone()),
+                Person::Named(name, there) => users::account_of(name, there.as_ref()),
+            };
+            let caller = |account: Account| {
+                let user = look_up(&account);
+                Caller {
+                    account: (account.uid != Uid::effective().as_raw()).then_some(account),
+                    user,
+                }
+            };
+            (wanted, account.map(caller).map(Arc::new))
         })?;
-        self.known.insert(account.clone(), None);
+        self.known.insert(person.clone(), None);
         Ok(None)
     }
 
     /// Call it for each event of its token.
-    pub(super) fn take_found(&mut self) -> Vec<Arc<Caller>> {
-        while self.bell.1.read(&mut [0; 64]).is_ok_and(|length| length > 0) {}
-        let note = |(account, user): Found| {
-            let caller = Arc::new(Caller { account: Some(account.clone()), user });
-            self.known.insert(account, Some((Arc::clone(&caller), Instant::now())));
-            caller
-        };
-        self.found.1.try_iter().map(note).collect()
+    pub(super) fn take_found(&mut self) -> Vec<(Person, Found)> {
+        let all = self.lookups.take();
+        let now = Instant::now();
+        self.known
+            .extend(all.iter().map(|(person, found)| (person.clone(), Some((found.clone(), now)))));
+        all
     }
 }
 
@@ -76,11 +83,9 @@ pub(super) fn operator() -> Caller {
 
 /// An id with no name goes by its number.
 fn look_up(Account { uid, gid, groups }: &Account) -> User {
-    let user = unistd::User::from_uid(Uid::from_raw(*uid)).ok().flatten();
     let groups = [gid].into_iter().chain(groups.iter().filter(|&other| other != gid)).map(|&gid| {
         let group = unistd::Group::from_gid(Gid::from_raw(gid)).ok().flatten();
         group.map_or_else(|| gid.to_string(), |group| group.name)
     });
-    let name = user.map_or_else(|| uid.to_string(), |user| user.name);
-    User { name: name.into(), groups: groups.collect() }
+    User { name: users::name_of(*uid).into(), groups: groups.collect() }
 }

@@ -1,14 +1,13 @@
 //! The files by which a server holds its state folder and is found in it.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
-use allot_config::{Home, SYSTEM_FOLDER};
+use allot_config::Home;
 use allot_protocol::{OsText, encode, socket};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry};
@@ -17,9 +16,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{DELETIONS, DaemonError, Reach};
 use crate::StoreError;
-
-/// For a server that has just been stopped or killed to let go.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// How a server was started, so that one that has to replace it offers the same resources.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -53,20 +49,8 @@ impl Premises {
         rustix::process::umask(Mode::RWXG | Mode::RWXO);
         home.create()?;
         let path = home.server_lock();
-        let lock = File::create(&path).map_err(in_file(&path))?;
-        let began = Instant::now();
-        loop {
-            match lock.try_lock() {
-                Ok(()) => break,
-                Err(TryLockError::Error(cause)) => return Err(DaemonError::File { path, cause }),
-                Err(TryLockError::WouldBlock) if began.elapsed() < PATIENCE => {
-                    std::thread::sleep(Duration::from_millis(10));
-                }
-                Err(TryLockError::WouldBlock) => {
-                    return Err(DaemonError::AlreadyRunning(home.folder().to_owned()));
-                }
-            }
-        }
+        let lock = allot_agent::premises::lock(&path).map_err(in_file(&path))?;
+        let lock = lock.ok_or_else(|| DaemonError::AlreadyRunning(home.folder().to_owned()))?;
         let system = (reach == Reach::System).then(|| publish(&home)).transpose()?;
         Ok(Self { home, reach, _lock: lock, system, watch: None })
     }
@@ -106,8 +90,8 @@ impl Premises {
         self.system.iter().map(|(system, _)| system).chain([&self.home]).map(Home::socket)
     }
 
-    pub(super) fn logs(&self) -> PathBuf {
-        self.home.logs()
+    pub(super) fn home(&self) -> &Home {
+        &self.home
     }
 
     pub(super) fn is_socket_deleted(&self) -> bool {
@@ -131,14 +115,8 @@ impl Premises {
 
 /// Makes this the machine's system-wide server.
 fn publish(home: &Home) -> Result<(Home, File), DaemonError> {
-    let prepare = || {
-        fs::create_dir_all(SYSTEM_FOLDER)?;
-        let system = Home::of_system().ok_or(io::ErrorKind::PermissionDenied)?;
-        fs::set_permissions(SYSTEM_FOLDER, Permissions::from_mode(0o755))?;
-        Ok((File::create(system.server_lock())?, system))
-    };
-    let (lock, system) = prepare().map_err(DaemonError::Unpublished)?;
-    lock.try_lock().map_err(|_| DaemonError::SystemTaken)?;
+    let taken = Home::take_system().map_err(DaemonError::Unpublished)?;
+    let (system, lock) = taken.ok_or(DaemonError::SystemTaken)?;
     let link = Home::system_link();
     let last = fs::read_link(&link).ok();
     if last.as_deref() != Some(home.folder()) {

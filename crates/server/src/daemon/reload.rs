@@ -8,6 +8,7 @@ use allot_protocol::OsText;
 use allot_protocol::client::Reply;
 
 use super::{Daemon, DaemonError};
+use crate::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 enum Unfit {
@@ -21,8 +22,13 @@ enum Unfit {
         .0.display()
     )]
     Node(PathBuf),
+    #[error(
+        "the pool {0} still has agents, so neither it nor its manager's table can change; set its \
+         `min` and `max` to 0 until `allot pools` shows none"
+    )]
+    Pool(String),
     #[error(transparent)]
-    Record(DaemonError),
+    Daemon(#[from] DaemonError),
 }
 
 impl Daemon {
@@ -32,17 +38,21 @@ impl Daemon {
         named: Option<OsText>,
         usual: Option<OsText>,
         now: Time,
-    ) -> Reply {
+    ) -> Result<Reply, StoreError> {
         let path = named.or_else(|| self.record.config.clone()).or(usual);
         let ConfigFile { path, digest, config, warnings, .. } =
             match self.read(path.as_ref().map(OsText::as_path)) {
                 Ok(file) => file,
-                Err(cause) => return Reply::NotReloaded(cause.to_string()),
+                Err(cause) => return Ok(Reply::NotReloaded(cause.to_string())),
             };
         tracing::info!("reloaded {}", path.display());
         self.agent.set_grace(config.grace);
         self.clients.set_config_digest(digest);
-        Reply::Reloaded { path: path.into(), warnings, retired: self.server.reload(config, now) }
+        Ok(Reply::Reloaded {
+            path: path.into(),
+            warnings,
+            retired: self.server.reload(config, now),
+        })
     }
 
     fn read(&mut self, path: Option<&Path>) -> Result<ConfigFile, Unfit> {
@@ -55,10 +65,14 @@ impl Daemon {
         if self.node != (NodeConfig { folder, ..file.config.node.clone() }) {
             return Err(Unfit::Node(file.path));
         }
+        if let Some(pool) = self.server.abandoned_pool(&file.config.pools) {
+            return Err(Unfit::Pool(pool.to_owned()));
+        }
+        self.configure_door(&file.config)?;
         let config = file.own_path().map(|path| path.to_owned().into());
         let record = super::Record { config, ..self.record.clone() };
         if record.config != self.record.config {
-            self.premises.put_record(&record).map_err(Unfit::Record)?;
+            self.premises.put_record(&record)?;
             self.record = record;
         }
         Ok(file)

@@ -1,10 +1,12 @@
 //! The asks that change something. Each checks everything before it changes anything.
 
 use allot_core::{Change, Dependency, IndexSet, Job, JobId, Refusal, State, Time};
+use allot_protocol::Attach;
 use allot_protocol::agent::{Guest, ToAgent};
 use allot_protocol::client::{Reply, Standing, Submission, Target};
+use allot_protocol::relay::Strand;
 
-use super::{Answer, Caller, ClientId, Server, Watch};
+use super::{Answer, Caller, ClientId, LOCAL, Server, Watch};
 use crate::store::Store;
 
 impl<S: Store> Server<S> {
@@ -24,6 +26,7 @@ impl<S: Store> Server<S> {
         };
         if owned {
             self.watches.insert(client, Watch { job, owner: true, standing: Standing::Owner });
+            self.own(client, job);
             self.batch.changed.insert(job);
         }
         Ok(Reply::Submitted(job))
@@ -44,6 +47,7 @@ impl<S: Store> Server<S> {
         job.retries = submission.retries;
         job.at_most = submission.at_most;
         job.held = submission.held;
+        job.lease = submission.lease;
         job.after = self.unmet(&submission.after)?;
         self.scheduler.submit(job)?;
 
@@ -129,15 +133,27 @@ impl<S: Store> Server<S> {
     /// The guest runs as the caller, who chose it.
     pub(super) fn exec(
         &mut self,
+        client: ClientId,
         caller: &Caller,
-        job: JobId,
-        index: Option<u32>,
-        guest: Box<Guest>,
+        (job, index): (JobId, Option<u32>),
+        mut guest: Box<Guest>,
+        now: Time,
     ) -> Answer {
-        let (attempt, _) = (self.unfinished(job)?.running())
+        let (attempt, task) = (self.unfinished(job)?.running())
             .find(|(attempt, task)| index.is_none_or(|i| i == attempt.index) && !task.is_leaving())
             .ok_or(Refusal::NotRunning { job, index })?;
-        self.hold(ToAgent::Exec(attempt, guest, caller.account.clone()));
+        let (node, task) = (task.node, Strand { attempt, rank: 0, guest: None });
+        if !self.is_there(node) {
+            return Err(Refusal::Unreachable(
+                self.scheduler.node_name(node).unwrap_or_default().into(),
+            )
+            .into());
+        } else if node != LOCAL {
+            guest.attach = Attach::Relay;
+        }
+        let strand = self.relays.add_guest(task, client, node, now);
+        let (user, account) = (self.user_on(node, &caller.user.name), caller.account.clone());
+        self.hold(node, ToAgent::Exec { strand, guest, user, account });
         Ok(Reply::Done)
     }
 

@@ -6,7 +6,7 @@ use allot_config::History;
 use allot_core::Time;
 use allot_protocol::agent::ToAgent;
 
-use super::{Output, Server};
+use super::{LOCAL, Output, Server};
 use crate::store::{Result, Store};
 
 /// Between rounds, so that a full history does not cost a second commit for every job.
@@ -69,7 +69,7 @@ impl<S: Store> Server<S> {
             return Ok(());
         }
         self.store.delete_jobs(&old)?;
-        self.outbox.push_back(Output::Agent(ToAgent::DeleteLogs(old)));
+        self.outbox.push_back(Output::Agent(LOCAL, ToAgent::DeleteLogs(old)));
         // The logs go first: a crash in between then leaves a job that is pruned again.
         self.batch.due = Some(now);
         Ok(())

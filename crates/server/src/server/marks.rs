@@ -3,6 +3,9 @@
 //! A start has to be on disk first, or a task could run again unnoticed after a reboot. So a job
 //! whose tasks end quickly stores a *mark* ahead of itself: "untried tasks up to this index may
 //! have started". The price is that a reboot counts those as lost, so the mark stays close.
+//!
+//! Only the server's own node uses marks. After a crash, nothing could start until every node that
+//! might have a marked task had been heard from.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -34,7 +37,10 @@ impl Marks {
     }
 
     pub(super) fn note_end(&mut self, attempt: &EndedAttempt) {
-        if attempt.ended.since(attempt.started) < QUICK {
+        if attempt.node == super::LOCAL
+            && attempt.others.is_empty()
+            && attempt.ended.since(attempt.started) < QUICK
+        {
             *self.quick_ends.entry(attempt.id.job).or_default() += 1;
         }
     }

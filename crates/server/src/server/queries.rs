@@ -1,13 +1,18 @@
 //! The asks that only report.
 
-use allot_core::{IndexSet, Job, JobId, Refusal, State, Time};
+use std::iter::once;
+use std::path::{Path, PathBuf};
+
+use allot_core::{
+    AttemptId, EndedAttempt, IndexSet, Job, JobId, NodeId, Refusal, Running, State, Time,
+};
 use allot_protocol::client::{JobView, NodeView, Progress, Reply, Standing, Target, TaskView};
-use allot_protocol::reader::Warrant;
-use allot_protocol::{Command, Spec, encode};
+use allot_protocol::reader::{Reading, Warrant};
+use allot_protocol::{Account, Command, Spec, Stream, encode};
 
 use super::rights::censor;
 use super::{Answer, Caller, ClientId, LOCAL, Server, Watch};
-use crate::store::{Result, Store};
+use crate::store::{NodeRecord, Result, Store};
 
 /// The most jobs or tasks in one reply, so that a long listing delays nothing else.
 const PAGE: u32 = 500;
@@ -27,6 +32,9 @@ impl<S: Store> Server<S> {
         let standing = self.standing(caller, &job)?;
         if job.finished.is_none() {
             self.watches.insert(client, Watch { job: id, owner, standing });
+            if owner {
+                self.own(client, id);
+            }
         }
         Ok(Reply::Progress(Box::new(self.progress(job, standing, now)?)))
     }
@@ -88,8 +96,64 @@ impl<S: Store> Server<S> {
     }
 
     pub(super) fn list_nodes(&self) -> Answer {
-        let view = |usage| NodeView { usage, protection: self.protection.clone() };
-        Ok(Reply::Nodes(self.scheduler.nodes().map(view).collect()))
+        let views = self.scheduler.nodes().filter_map(|usage| {
+            let NodeRecord { protection, address, .. } = &self.nodes.get(&usage.id)?.record;
+            Some(NodeView { usage, protection: protection.clone(), address: address.clone() })
+        });
+        Ok(Reply::Nodes(views.collect()))
+    }
+
+    /// Where a part of a log is to be read. A file that the user named is on the node that wrote it or,
+    /// if that is not there, perhaps on a file system that this machine shares.
+    pub(super) fn reading(
+        &self,
+        id: JobId,
+        stream: Stream,
+        offset: u64,
+        or_here: bool,
+    ) -> Answer<Option<(NodeId, Reading)>> {
+        let Warrant { account, spec, .. } = self.warrant(id)?;
+        let path =
+            spec.path(id, stream, Path::new("")).filter(|_| spec.tasks().contains(stream.index));
+        // Or a job's folder could pass for allot's own.
+        let Some(path) = path.filter(|path| path.is_absolute() == spec.output.is_some()) else {
+            return Ok(None);
+        };
+        let (job, mut node) = (self.find(id)?, None);
+        if spec.output.is_some() {
+            let running =
+                job.running_task(stream.index).map(|(_, task)| (task.node, task.others.clone()));
+            let last =
+                self.store.attempts(id, stream.index)?.pop().map(|last| (last.node, last.others));
+            let nodes = running
+                .or(last)
+                .map(|(first, others)| once(first).chain(others.into_iter().map(|it| it.node)));
+            node = nodes.and_then(|mut nodes| nodes.nth(stream.rank as usize));
+        }
+        let node = match node {
+            Some(node) if self.is_there(node) => node,
+            Some(node) if !or_here => {
+                return Err(Refusal::Unreachable(self.store.node_name(node)?).into());
+            }
+            _ => LOCAL,
+        };
+        Ok(Some((
+            node,
+            Reading { path: path.into(), user: self.user_on(node, &job.user), account, offset },
+        )))
+    }
+
+    /// The log, in allot's own folder, that a node may write to for an attempt, and whose it is.
+    pub fn log_of(
+        &mut self,
+        node: NodeId,
+        attempt: AttemptId,
+    ) -> Result<Option<(PathBuf, Option<Account>)>> {
+        let Some(rank) = self.rank_on(node, attempt) else { return Ok(None) };
+        let ((account, spec, _), [output, _]) =
+            (self.program(attempt.job)?, Stream::both(attempt.index, rank));
+        let log = spec.path(attempt.job, output, Path::new("")).filter(|_| spec.output.is_none());
+        Ok(log.map(|log| (log, account)))
     }
 
     pub(super) fn warrant(&self, job: JobId) -> Answer<Warrant> {
@@ -130,7 +194,12 @@ impl<S: Store> Server<S> {
             let last = ended.last().map(|attempt| attempt.outcome.state());
             let state = job.task_state(index).or(last).unwrap_or(State::Cancelled);
             let running = job.running_task(index).map(|(_, running)| running.clone());
-            Ok(TaskView { index, state, line: None, ended, running })
+            let places = running
+                .iter()
+                .flat_map(Running::places)
+                .chain(ended.iter().flat_map(EndedAttempt::places));
+            let nodes = self.whereabouts(places.map(|(node, _)| node))?;
+            Ok(TaskView { index, state, line: None, ended, running, nodes })
         });
         Ok((page.collect::<Result<_>>()?, indices.next()))
     }
@@ -141,19 +210,23 @@ impl<S: Store> Server<S> {
             _ => None,
         };
         failure.iter_mut().for_each(|failure| censor(failure, standing));
-        Ok(Progress { wait: self.scheduler.why(job.id, now), failure, job })
+        let running = job.running().flat_map(|(_, task)| task.places());
+        let places = running.chain(failure.iter().flat_map(EndedAttempt::places));
+        let nodes = self.whereabouts(places.map(|(node, _)| node))?;
+        let wait = self.scheduler.why(job.id, now);
+        Ok(Progress { pools: self.pools_awaited(job.id, wait.as_ref()), wait, failure, nodes, job })
     }
 
     fn view(&self, caller: &Caller, job: Job, spec: Spec, now: Time) -> Result<JobView> {
-        let local = self.scheduler.node_name(LOCAL).map(|name| (LOCAL, name.to_owned()));
-        let notices = self.status.notices.iter().filter(|notice| notice.attempt.job == job.id);
-        let standing = self.standing(caller, &job)?;
+        let (id, standing) = (job.id, self.standing(caller, &job)?);
+        let progress = self.progress(job, standing, now)?;
+        let nodes = progress.nodes.keys().filter_map(|node| self.nodes.get(node));
+        let notices = nodes.flat_map(|node| &node.status.notices).filter(|it| it.attempt.job == id);
         Ok(JobView {
             notices: notices.cloned().collect(),
             standing,
             spec: if standing.has_control() { spec } else { spec.outline() },
-            progress: self.progress(job, standing, now)?,
-            node_names: local.into_iter().collect(),
+            progress,
         })
     }
 }

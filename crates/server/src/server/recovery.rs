@@ -1,69 +1,96 @@
-//! Squaring the store with what the agent found on the machine.
+//! Squaring the store with what an agent finds on its machine.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use allot_core::{AttemptId, Grant, Loss, NodeSpec, Outcome, Time};
-use allot_protocol::agent::{End, Start, ToAgent};
+use allot_core::{AttemptId, Grant, Loss, NodeId, NodeSpec, Outcome, Terms, Time};
+use allot_protocol::agent::{End, Greeting, Start, ToAgent};
+use allot_protocol::node::Introduction;
 
-use super::{LOCAL, Phase, Server};
+use super::{LOCAL, Server};
 use crate::store::{Result, Store};
 
 impl<S: Store> Server<S> {
-    pub(super) fn recover(
-        &mut self,
-        node: NodeSpec,
-        boot: &str,
-        running: Vec<Start>,
-        ended: Vec<End>,
-        now: Time,
-    ) -> Result<()> {
-        let has_rebooted = matches!(
-            &self.phase,
-            Phase::Recovering { last_boot: Some(last) } if last != boot
-        );
-        // Even a store that was deleted, or put back from a backup, must not reuse these ids.
-        let seen = running.iter().chain(ended.iter().map(|end| &end.start));
-        self.last_id = seen.map(|start| start.attempt.job.0).fold(self.last_id, u64::max);
-
-        let mut adopt = |Start { attempt, grant, at }: &Start| {
-            self.scheduler.adopt(*attempt, LOCAL, grant.clone(), *at)
-        };
-        let (adopted, strays): (Vec<_>, Vec<_>) = running.iter().partition(|start| adopt(start));
-        for end in &ended {
-            adopt(&end.start);
+    pub(super) fn recover(&mut self, id: NodeId, greeting: Greeting, now: Time) -> Result<()> {
+        let Greeting { node: spec, protection, boot, running, ended, last_logged } = greeting;
+        let spec = self.on_its_terms(id, spec, now);
+        let node = self.node_mut(id);
+        let last_boot = node.record.boot.replace(boot.clone());
+        let has_rebooted = last_boot.is_some_and(|last| last != boot);
+        (node.record.protection, node.silent_since) = (protection, None);
+        let old = std::mem::replace(&mut node.record.spec, spec);
+        let name = node.record.spec.name.clone();
+        let is_changed = old != node.record.spec;
+        self.leases.suspend(id);
+        if id == LOCAL {
+            self.names.insert(name, id);
+            // Even a store that was deleted, or put back from a backup, must not reuse these ids.
+            let seen = running.iter().chain(ended.iter().map(|end| &end.start));
+            let seen = seen.map(|start| start.attempt.job).chain(last_logged);
+            self.last_id = seen.map(|job| job.0).fold(self.last_id, u64::max);
+            self.adopt(&running, &ended, has_rebooted, now);
+            self.store.put_boot(&boot)?;
+        } else {
+            self.store.put_node(id, &name, Some(&self.nodes[&id].record))?;
         }
-        ended.into_iter().for_each(|end| self.end(end));
-        if has_rebooted {
-            self.adopt_marked(now);
+        if (is_changed && id != LOCAL) || (id == LOCAL && self.runs_tasks) {
+            self.arrivals.joined.insert(id);
         }
-        self.settle_running(&adopted.iter().map(|s| s.attempt).collect(), has_rebooted, now);
 
-        for Start { attempt, .. } in &strays {
-            tracing::warn!("stopping task {attempt}, which the store does not know to be running");
-            self.hold(ToAgent::Stop(*attempt));
-        }
-        self.phase = Phase::Clearing { node, strays: strays.iter().map(|s| s.attempt).collect() };
-        self.open_node_if_clear(now);
-
-        self.store.put_boot(boot)?;
-        self.take_effects(now)?;
-        self.marks.stop_looking_ahead();
-        self.commit(now)
-    }
-
-    pub(super) fn open_node_if_clear(&mut self, now: Time) {
-        match std::mem::replace(&mut self.phase, Phase::Serving) {
-            Phase::Clearing { node, strays } if strays.is_empty() => {
-                self.scheduler.join(LOCAL, node, now);
-                self.apply_outages();
+        let mut alive: BTreeMap<_, _> = running.into_iter().map(|it| (it.attempt, it)).collect();
+        let mut expected = self.attempts_on(id);
+        expected.retain(|attempt| ended.iter().all(|end| end.start.attempt != *attempt));
+        ended.into_iter().try_for_each(|end| self.take_end(id, end, now))?;
+        for attempt in expected {
+            match (alive.remove(&attempt), has_rebooted) {
+                (Some(start), _) => self.resume_on(id, &start, now)?,
+                (None, true) => self.declare_end(id, attempt, Outcome::Lost(Loss::Reboot), now)?,
+                (None, false) => self.miss_on(id, attempt, now)?,
             }
-            other => self.phase = other,
         }
+        for &attempt in alive.keys() {
+            tracing::debug!("stopping task {attempt}, which the store does not know to be running");
+            self.hold(id, ToAgent::Stop(attempt));
+        }
+        self.node_mut(id).strays = alive.into_keys().collect();
+        self.welcome_to_pool(id, now);
+        self.apply_outages(id);
+        self.note_change_on(id);
+        self.batch.is_urgent = true;
+        self.take_effects(now)?;
+        if id == LOCAL {
+            self.settle_arrivals(now);
+            self.marks.stop_looking_ahead();
+            self.commit(now)?;
+        }
+        Ok(())
     }
 
-    /// Journals are not synced, so after a reboot only the marks say what may have started.
-    fn adopt_marked(&mut self, now: Time) {
-        let jobs = self.marks.jobs().filter_map(|id| self.scheduler.job(id));
+    /// An agent says what its node has. Who it is and whom it serves follow from its token.
+    fn on_its_terms(&mut self, id: NodeId, spec: NodeSpec, now: Time) -> NodeSpec {
+        let node = self.node_mut(id);
+        let Some(Introduction { only_as, address, time_left, .. }) = node.introduction.clone()
+        else {
+            let name = if id == LOCAL { &spec.name } else { &node.record.spec.name }.clone();
+            return NodeSpec { name, ..spec };
+        };
+        node.record.address = Some(address);
+        let NodeSpec { name, terms: old, .. } = node.record.spec.clone();
+        let only_for = only_as.filter(|own| node.record.run_as.as_ref() != Some(own));
+        let ends = old.ends.or(time_left.map(|left| now + left));
+        let terms = Terms { only_for, ends, ..old };
+        self.as_its_pool_has_it(NodeSpec { name, terms, ..spec }, now)
+    }
+
+    /// Only tasks on the server's own node start before that is stored.
+    fn adopt(&mut self, running: &[Start], ended: &[End], has_rebooted: bool, now: Time) {
+        for Start { attempt, grant, at, .. } in
+            running.iter().chain(ended.iter().map(|it| &it.start))
+        {
+            self.scheduler.adopt(*attempt, LOCAL, grant.clone(), *at);
+        }
+        // Journals are not synced, so after a reboot only the marks say what may have started.
+        let jobs =
+            self.marks.jobs().filter(|_| has_rebooted).filter_map(|id| self.scheduler.job(id));
         let marked =
             jobs.filter_map(|job| Some((job.id, job.untried()?))).flat_map(|(job, tasks)| {
                 let attempts = tasks.iter().map(move |index| AttemptId { job, index, number: 1 });
@@ -74,19 +101,14 @@ impl<S: Store> Server<S> {
         }
     }
 
-    /// Goes through all that counts as running. `alive` are those that really are.
-    fn settle_running(&mut self, alive: &BTreeSet<AttemptId>, has_rebooted: bool, now: Time) {
-        let running = self.scheduler.jobs().flat_map(|job| {
-            job.running().map(|(attempt, task)| (attempt, task.is_leaving(), job.request.time))
-        });
-        for (attempt, stopping, time) in running.collect::<Vec<_>>() {
-            match (alive.contains(&attempt), has_rebooted) {
-                // The last server may have died between storing an order and giving it.
-                (true, _) if stopping => self.hold(ToAgent::Stop(attempt)),
-                (true, _) => self.hold(ToAgent::Limit(attempt, time)),
-                (false, true) => self.scheduler.end(attempt, Outcome::Lost(Loss::Reboot), now),
-                (false, false) => self.scheduler.never_began(attempt, now),
-            }
+    /// All that count as running there.
+    fn attempts_on(&self, id: NodeId) -> Vec<AttemptId> {
+        if id != LOCAL {
+            return self.scheduler.tenants(id).collect();
         }
+        // That node is not the scheduler's until its agent has described it.
+        let running = self.scheduler.jobs().flat_map(|job| job.running());
+        let here = running.filter(|(_, task)| task.places().any(|(node, _)| node == id));
+        here.map(|(attempt, _)| attempt).collect()
     }
 }

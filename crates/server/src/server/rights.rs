@@ -1,8 +1,10 @@
 //! Who may do what to whose job.
 
+use std::sync::Arc;
+
 use allot_core::{EndedAttempt, Job, JobId, Outcome, Refusal, User};
 use allot_protocol::Account;
-use allot_protocol::client::{Ask, Standing};
+use allot_protocol::client::{Ask, Holder, Standing};
 
 use super::{Answer, Server};
 use crate::store::{Result, Store};
@@ -13,6 +15,15 @@ pub struct Caller {
     /// `None` for the operator: the user whom the server runs as.
     pub account: Option<Account>,
     pub user: User,
+}
+
+/// The user whom the server runs as.
+#[derive(Clone, Debug)]
+pub struct Operator {
+    pub name: Arc<str>,
+    pub is_root: bool,
+    /// Whether other users are served too.
+    pub is_shared: bool,
 }
 
 impl Caller {
@@ -34,10 +45,13 @@ impl<S: Store> Server<S> {
             Ask::Change { jobs, .. } => jobs.iter().copied().try_for_each(control),
             Ask::Rerun { target, .. } => control(target.job),
             Ask::Cancel(targets) => targets.iter().try_for_each(|target| oversee(target.job)),
-            Ask::Logs(job) => oversee(*job),
+            Ask::Logs(job) | Ask::Read { job, .. } => oversee(*job),
+            Ask::CreateToken { holder: Holder::User(None), .. } => Ok(()),
             Ask::CancelEverything
             | Ask::Drain { .. }
             | Ask::Resume(_)
+            | Ask::Forget(_)
+            | Ask::CreateToken { .. }
             | Ask::Reload { .. }
             | Ask::Shutdown => Err(Refusal::NotOperator { user: self.operator.to_string() }.into()),
             Ask::Submit(_)
@@ -47,6 +61,11 @@ impl<S: Store> Server<S> {
             | Ask::Jobs { .. }
             | Ask::Tasks { .. }
             | Ask::Queues
+            | Ask::Pools
+            // These reach only what is the caller's own.
+            | Ask::Tokens
+            | Ask::RevokeToken(_)
+            | Ask::Relay(..)
             | Ask::Nodes => Ok(()),
         }
     }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use allot_core::{EndedAttempt, Job, JobId, LastAttempt, PastUse, State, Time};
+use allot_core::{EndedAttempt, Job, JobId, LastAttempt, NodeId, PastUse, State, Time};
 use allot_protocol::client::Submission;
 use allot_protocol::{Account, Environment, OsText, Spec};
 use rusqlite::types::FromSql;
@@ -14,7 +14,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, para
 use serde::de::DeserializeOwned;
 use serde_json::to_string as json;
 
-use super::{LastingOutage, Recalled, Result, Store, StoreError, schema};
+use super::{LastingOutage, NodeRecord, Recalled, Result, Store, StoreError, TokenRecord, schema};
 
 /// The exclusive lock lets the log work without shared memory, which NFS lacks. Small pages make
 /// small syncs. A small log is soon reused, and overwriting syncs faster than appending.
@@ -203,6 +203,20 @@ impl Store for SqliteStore {
         self.put_meta("outages", &json(&outages)?)
     }
 
+    fn put_node(&mut self, id: NodeId, name: &str, record: Option<&NodeRecord>) -> Result<()> {
+        let row = params![id.0, name, record.map(json).transpose()?];
+        self.write("INSERT OR REPLACE INTO nodes VALUES (?, ?, ?)", row).map(drop)
+    }
+
+    fn add_token(&mut self, token: &TokenRecord) -> Result<()> {
+        let row = params![token.id.cast_signed(), json(token)?];
+        self.write("INSERT INTO tokens VALUES (?, ?)", row).map(drop)
+    }
+
+    fn delete_token(&mut self, id: u64) -> Result<()> {
+        self.write("DELETE FROM tokens WHERE id = ?", [id.cast_signed()]).map(drop)
+    }
+
     fn delete_jobs(&mut self, jobs: &[JobId]) -> Result<()> {
         for job in jobs.iter().map(|&job| [key(job)]) {
             let erased = self.write(
@@ -239,6 +253,13 @@ impl Store for SqliteStore {
             statement.query_and_then([], |row| Ok((parse(row.get(0)?)?, row.get(1)?)))?;
         Ok(Recalled {
             last_id: count("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'")?,
+            last_node: count("SELECT coalesce(max(id), 0) FROM nodes")? as u32,
+            last_token: count("SELECT seq FROM sqlite_sequence WHERE name = 'tokens'")?,
+            nodes: self.bodies(
+                "SELECT '[' || id || ',' || body || ']' FROM nodes WHERE body NOT NULL",
+                [],
+            )?,
+            tokens: self.bodies("SELECT body FROM tokens", [])?,
             boot: self.meta("boot")?,
             past_use: self.meta("past_use")?.map(parse).transpose()?.unwrap_or_default(),
             outages: self.meta("outages")?.map(parse).transpose()?.unwrap_or_default(),
@@ -249,6 +270,10 @@ impl Store for SqliteStore {
 
     fn job(&self, job: JobId) -> Result<Option<Job>> {
         self.body("SELECT body FROM jobs WHERE id = ?", [key(job)])
+    }
+
+    fn node_name(&self, id: NodeId) -> Result<String> {
+        Ok(self.value("SELECT name FROM nodes WHERE id = ?", [id.0])?.unwrap_or_default())
     }
 
     fn jobs(&self, states: &[State], before: Option<JobId>, limit: u32) -> Result<Vec<Job>> {

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod advice;
+mod allocation;
 mod cases;
 mod masters;
 mod traps;

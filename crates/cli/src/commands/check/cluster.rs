@@ -2,7 +2,7 @@
 
 use allot_agent::{Asker, Inventory};
 use allot_config::figure::{Figure, FigureError, Setting};
-use allot_config::{Config, NodeConfig, hadoop};
+use allot_config::{Config, NodeConfig, PoolConfig, hadoop};
 use allot_core::{Amount, Amounts, Cluster, Resource, ResourceNameError};
 
 use crate::args::check::Nodes;
@@ -75,6 +75,18 @@ pub(super) fn machine(node: &NodeConfig, warnings: &mut Vec<String>) -> Result<A
         .iter()
         .flat_map(|kind| kind.devices.iter().map(|_| (kind.resource.clone(), Amount::ONE)));
     Ok(counted.chain(devices).collect())
+}
+
+pub(super) fn with_pools(node: NodeConfig, machine: Amounts, pools: &[PoolConfig]) -> Cluster {
+    let own = (node.runs_tasks || pools.is_empty()).then_some((node.label, machine));
+    let mut cluster = Cluster::from_iter(own);
+    for PoolConfig { shape, growth, .. } in pools {
+        let has = cluster.entry(shape.label.clone()).or_default();
+        for (resource, amount) in shape.amounts.times(growth.max.into()).iter() {
+            has.set(resource, has.of(resource) + amount);
+        }
+    }
+    cluster
 }
 
 /// YARN's files speak of another machine, so what they say of it is not looked for here.

@@ -22,7 +22,7 @@ use nix::unistd;
 use super::SimulateError;
 use crate::client::Connection;
 use crate::error::{Context, Error, Result};
-use crate::site::Site;
+use crate::site::{self, Site};
 
 const PAGE: u32 = 500;
 const FINISHED: [State; 3] = [State::Succeeded, State::Failed, State::Cancelled];
@@ -40,7 +40,7 @@ enum Records<'a> {
 impl Installation {
     /// `--config` names what to try, and so picks no state folder here.
     pub(super) fn locate() -> Result<Self> {
-        Site::locate(None).map(Self)
+        Site::locate(None, site::token(None)?).map(Self)
     }
 
     pub(super) fn files(&self) -> [PathBuf; 2] {
@@ -68,7 +68,12 @@ impl Installation {
         let Reply::Nodes(nodes) = server.ask(&Ask::Nodes)? else { return Err(Error::Unexpected) };
         let specs = nodes.into_iter().map(|view| {
             let NodeUse { name, label, stocks, .. } = view.usage;
-            NodeSpec { name, label, stocks: stocks.into_iter().map(|used| used.stock).collect() }
+            NodeSpec {
+                name,
+                label,
+                stocks: stocks.into_iter().map(|used| used.stock).collect(),
+                terms: Default::default(),
+            }
         });
         Ok(specs.collect())
     }
@@ -105,7 +110,7 @@ impl Installation {
         loop {
             if let Some(server) = Connection::open(&self.0)? {
                 return Ok(Some(Records::Server(server)));
-            } else if home.is_foreign() {
+            } else if self.0.is_foreign() {
                 return Err(Error::no_server(home));
             } else if !home.store().try_exists().in_file(home.store())? {
                 return Ok(None);
@@ -117,7 +122,7 @@ impl Installation {
                     thread::sleep(Duration::from_millis(50));
                 }
                 Some(Err(TryLockError::WouldBlock)) => {
-                    return Err(Error::ServerLost(home.server_log()));
+                    return Err(Error::ServerLost(Some(home.server_log())));
                 }
                 _ => return self.copy().map(|store| Some(Records::Copy(store))),
             }

@@ -9,7 +9,11 @@ use super::amount;
 use crate::render::outage;
 
 pub(crate) fn node(
-    NodeView { usage: NodeUse { name, label, stocks, outages }, protection }: &NodeView,
+    NodeView {
+        usage: usage @ NodeUse { name, label, stocks, outages, terms, .. },
+        protection,
+        address,
+    }: &NodeView,
 ) -> Value {
     let resources = stocks.chunk_by(|one, other| one.stock.resource == other.stock.resource);
     let resources = resources.map(|stocks| {
@@ -37,6 +41,11 @@ pub(crate) fn node(
     });
     json!({
         "name": name,
+        "connected": outage::is_connected(usage),
+        "address": address,
+        "pool": terms.pool,
+        "only_for": terms.only_for,
+        "ends": terms.ends.map(super::time),
         "label": label,
         "resources": resources.collect::<Vec<_>>(),
         "outages": outages.iter().map(outage::json).collect::<Vec<_>>(),

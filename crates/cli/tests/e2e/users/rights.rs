@@ -66,7 +66,7 @@ fn a_stranger_cannot_end_a_run_by_naming_its_socket() {
     // As a client of his own could have sent it: `/proc/net/unix` shows the name to all.
     team.stop(Signal::TERM);
     let sql = "UPDATE specs SET body = json_set(body, '$.attach',
-        (SELECT body ->> 'attach' FROM specs WHERE job = 1)) WHERE job = 2";
+        json((SELECT body -> 'attach' FROM specs WHERE job = 1))) WHERE job = 2";
     rusqlite::Connection::open(team.lab.home.join("store.db")).unwrap().execute(sql, []).unwrap();
 
     team.serve("");

@@ -30,6 +30,8 @@ pub enum Fatal {
          Hadoop 1's, which YARN does not read"
     )]
     HadoopOne,
+    #[error("this key is missing, and no hostname of the ResourceManager stands in for it")]
+    NoManager,
     #[error("queues are nested too deep")]
     TooDeep,
     #[error("{value:?} is not {expected}")]

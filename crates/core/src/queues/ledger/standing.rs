@@ -146,6 +146,19 @@ impl Queues {
         nearest.map(Standing::Beyond)
     }
 
+    /// What safe tasks could hold in a lane's queue with every pool at its largest: beside those that
+    /// run, or if none did.
+    pub(crate) fn safe_once_grown(&self, lane: BranchId, part: usize, when_idle: bool) -> Amounts {
+        let Book { entitlement, charged, safe, .. } = self.book(lane, part);
+        let Entitlement { guarantee, allowance, .. } =
+            self.grown(lane, part).unwrap_or(entitlement);
+        let nothing = Amounts::default();
+        let (charged, safe) = if when_idle { (&nothing, &nothing) } else { (charged, safe) };
+        let mut room = guarantee.less(charged);
+        room.tighten(&allowance.less(safe));
+        room
+    }
+
     /// Why a load would not be safe in a lane's queue: now, or even if nothing ran.
     pub(crate) fn why_unsafe(
         &self,

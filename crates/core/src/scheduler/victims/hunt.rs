@@ -205,6 +205,7 @@ impl<'h, 'a> Hunt<'h, 'a> {
         budgets: &Budgets<'_>,
         look: impl FnOnce(Room<'_>) -> T,
     ) -> Option<T> {
+        self.scope.admits(node).then_some(())?;
         let ceiling = budgets.tighten(self.scope.ceiling(&node.zone)?, self.part);
         Some(look(Room::new(node, booked).under(&ceiling)))
     }

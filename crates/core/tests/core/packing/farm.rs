@@ -27,7 +27,7 @@ pub(super) fn node(words: &str) -> NodeSpec {
             None => stocks.push(Stock::counted(key.parse().unwrap(), amount(value))),
         }
     }
-    NodeSpec { name: words.to_owned(), label: None, stocks }
+    NodeSpec { name: words.to_owned(), label: None, stocks, terms: Default::default() }
 }
 
 pub(super) fn request(words: &str) -> Request {

@@ -44,3 +44,9 @@ CREATE TABLE attempts (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX attempts_without_success ON attempts (job, state DESC, task)
 WHERE state != 'succeeded';
+
+-- Those of other machines. One that is gone keeps only its name, for the attempts that ran there.
+CREATE TABLE nodes (id INTEGER PRIMARY KEY, name TEXT NOT NULL, body TEXT) STRICT;
+
+-- A body has the digest of its secret, and never the secret.
+CREATE TABLE tokens (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL) STRICT;

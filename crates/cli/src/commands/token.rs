@@ -1,0 +1,61 @@
+//! `allot token`.
+
+use std::io::{self, Write};
+
+use allot_protocol::client::{Ask, Holder, Reply, TokenView};
+use serde_json::json;
+
+use crate::args::{CreateToken, Format, Token};
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::render::{self, Table, json};
+use crate::site::Site;
+
+pub(super) fn token(site: &Site, command: Token) -> Result<()> {
+    match command {
+        Token::Create(args) => create(site, args),
+        Token::List(format) => list(site, format),
+        Token::Revoke { id } => Client::new(site).ask(Ask::RevokeToken(id)).map(drop),
+    }
+}
+
+fn create(site: &Site, args: CreateToken) -> Result<()> {
+    let CreateToken { agent, node, vouch, run_as, user, name, expires, format } = args;
+    let holder =
+        if agent { Holder::Agent { node, vouches: vouch, run_as } } else { Holder::User(user) };
+    match Client::new(site).ask(Ask::CreateToken { holder, name, lifetime: expires })? {
+        Reply::Token { id, text } if format.json => {
+            json::print(&json!({ "id": id, "token": text }))
+        }
+        Reply::Token { text, .. } => Ok(writeln!(io::stdout(), "{text}")?),
+        _ => Err(Error::Unexpected),
+    }
+}
+
+fn list(site: &Site, format: Format) -> Result<()> {
+    let Reply::Tokens(tokens) = Client::new(site).ask(Ask::Tokens)? else {
+        return Err(Error::Unexpected);
+    };
+    if format.json {
+        return json::print_list(tokens.iter().map(json::token));
+    }
+    let mut table = Table::new(&["TOKEN", "NAME", "FOR", "CREATED", "EXPIRES"]);
+    for TokenView { id, name, holder, pool, created, expires } in tokens {
+        let name = name.or(pool.map(|pool| format!("pool {pool}"))).unwrap_or_default();
+        let expires = expires.map_or("never".to_owned(), render::moment);
+        table.row([id.to_string(), name, whom(holder), render::moment(created), expires]);
+    }
+    table.print()
+}
+
+fn whom(holder: Holder) -> String {
+    match holder {
+        Holder::User(user) => format!("user {}", user.unwrap_or_default()),
+        Holder::Agent { node, vouches, run_as } => {
+            let mut text = node.map_or("agents".to_owned(), |node| format!("agent {node}"));
+            text.extend(vouches.then_some(", vouching"));
+            text.extend(run_as.map(|user| format!(", as {user}")));
+            text
+        }
+    }
+}

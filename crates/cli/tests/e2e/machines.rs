@@ -1,0 +1,7 @@
+//! A server and its agents, each a process of its own, over TLS on the loopback address.
+
+mod cluster;
+mod faults;
+mod ranks;
+mod tasks;
+mod tokens;

@@ -1,0 +1,109 @@
+//! What `sbatch` is given: its options, and the job's script.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use allot_config::{Shape, SlurmPool};
+use allot_core::Resource;
+
+use super::SlurmError;
+use crate::Recipe;
+
+pub(super) fn program(recipe: &Recipe) -> &Path {
+    recipe.config.program.as_ref().unwrap_or(&recipe.own_program)
+}
+
+/// Of two equal options the later counts, so the admin's come last.
+pub(super) fn options(keys: &SlurmPool, shape: &Shape, job_name: &str) -> Vec<OsString> {
+    let fixed = ["--ignore-pbs", "--no-requeue", "--nodes=1", "--ntasks=1", "--export=ALL"];
+    let mut options = Vec::from(fixed.map(str::to_owned));
+    options.push(format!("--job-name={job_name}"));
+    let mut gres = Vec::new();
+    for (resource, amount) in shape.amounts.iter() {
+        match (resource, &keys.gpu_type) {
+            (Resource::Cpu, _) => options.push(format!("--cpus-per-task={amount}")),
+            (Resource::Memory, _) => {
+                options.push(format!("--mem={}M", amount.bytes().div_ceil(1 << 20)));
+            }
+            (Resource::Gpu, Some(kind)) => gres.push(format!("gpu:{kind}:{amount}")),
+            _ => gres.push(format!("{resource}:{amount}")),
+        }
+    }
+    let names = [("partition", &keys.partition), ("account", &keys.account), ("qos", &keys.qos)];
+    for (option, name) in names {
+        options.extend(name.iter().map(|name| format!("--{option}={name}")));
+    }
+    options.extend(minutes(keys).map(|minutes| format!("--time={minutes}")));
+    for argument in &keys.arguments {
+        match argument.strip_prefix("--gres=") {
+            Some(more) => gres.push(more.to_owned()),
+            None => options.push(argument.clone()),
+        }
+    }
+    options.extend((!gres.is_empty()).then(|| format!("--gres={}", gres.join(","))));
+    let mut output = OsString::from("--output=");
+    output.push(keys.output.as_deref().unwrap_or(Path::new("/dev/null")));
+    [output].into_iter().chain(options.into_iter().map(OsString::from)).collect()
+}
+
+/// Never 0, which would ask for no limit.
+fn minutes(keys: &SlurmPool) -> Option<u128> {
+    keys.time.map(|time| time.as_millis().div_ceil(60_000).max(1))
+}
+
+pub(super) fn script(
+    keys: &SlurmPool,
+    recipe: &Recipe,
+    name: &str,
+    token: &str,
+    log: Option<&Path>,
+) -> Result<Vec<u8>, SlurmError> {
+    let seconds = minutes(keys).map(|minutes| (minutes * 60).to_string()).unwrap_or_default();
+    let arguments = recipe.arguments(name);
+    let mut command = vec![program(recipe).as_os_str().as_bytes()];
+    command.extend(arguments.iter().map(String::as_bytes));
+    let mut script = b"#!/bin/sh\nunset log seconds token\n".to_vec();
+    for (start, words) in [
+        ("log=", vec![log.map_or(&b""[..], |log| log.as_os_str().as_bytes())]),
+        ("seconds=", vec![seconds.as_bytes()]),
+        ("token=", vec![token.as_bytes()]),
+        ("set -- ", command),
+    ] {
+        script.extend(start.as_bytes());
+        script.extend(shlex::bytes::try_join(words).map_err(|_| SlurmError::Nul)?);
+        script.push(b'\n');
+    }
+    script.extend(include_bytes!("job.sh"));
+    Ok(script)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use allot_core::Amount;
+
+    use super::*;
+
+    #[test]
+    fn asks_for_no_less_than_the_shape() {
+        let mut shape = Shape::default();
+        shape.amounts.set(&Resource::Cpu, Amount::whole(4));
+        shape.amounts.set(&Resource::Memory, Amount::from_bytes((1 << 30) + 1));
+        shape.amounts.set(&Resource::Gpu, Amount::whole(2));
+        shape.amounts.set(&"fpga".parse().unwrap(), Amount::ONE);
+        let keys = SlurmPool {
+            account: Some("lab".into()),
+            qos: Some("long".into()),
+            time: Some(Duration::from_millis(60_001)),
+            gpu_type: Some("a100".into()),
+            arguments: vec!["--gres=scratch:10G".into(), "--nice=5".into()],
+            ..SlurmPool::default()
+        };
+        let options = options(&keys, &shape, "x").join(" ".as_ref()).into_string().unwrap();
+        let expected = "--job-name=x --cpus-per-task=4 --mem=1025M --account=lab --qos=long \
+                        --time=2 --nice=5 --gres=gpu:a100:2,fpga:1,scratch:10G";
+        assert!(options.ends_with(expected), "{options}");
+    }
+}

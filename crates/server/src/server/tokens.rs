@@ -1,0 +1,217 @@
+//! Tokens: making them, knowing them again, and ending them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use allot_core::{Refusal, Time};
+use allot_protocol::Account;
+use allot_protocol::client::{Holder, Reply, TokenView};
+use allot_protocol::token::{Contact, Digest, Secret, Token};
+
+use super::{Answer, Caller, Output, Server};
+use crate::store::{Result, Store, TokenRecord};
+
+/// For each user but the server's own. Each is kept in memory.
+const MOST_TOKENS: usize = 100;
+
+/// Why a caller is not let in.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Denial {
+    #[error("the token is not known; it may have expired or been revoked")]
+    Unknown,
+    #[error("this is a user's token; `allot token create --agent` makes one for an agent")]
+    NotForAgents,
+    #[error(
+        "this is an agent's token, which runs no commands; `allot token create` makes a user's"
+    )]
+    NotForUsers,
+    #[error("the agent's token was made without --vouch, so it cannot speak for users")]
+    DoesNotVouch,
+    #[error("the token is only for the node {0:?}")]
+    OtherNode(String),
+    #[error("a node's name must be one short line, and not blank")]
+    BadName,
+    #[error(
+        "another node is called {0:?}; give this one a --name or, if that one is gone, `allot forget` it"
+    )]
+    NameTaken(String),
+    #[error("its pool no longer needs it")]
+    Unwanted,
+}
+
+/// Whom a client's token stands for.
+#[derive(Clone, Debug)]
+pub struct Bearer {
+    pub token: u64,
+    pub user: String,
+    /// For a user whom the server's machine knows by no name.
+    pub account: Option<Account>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tokens {
+    all: BTreeMap<u64, TokenRecord>,
+    ids: BTreeMap<Digest, u64>,
+    last_id: u64,
+    /// No token expires before this.
+    due: Option<Time>,
+    /// `None` while the server does not listen.
+    pub(super) contact: Option<Contact>,
+}
+
+impl Tokens {
+    pub(super) fn new(records: Vec<TokenRecord>, last_id: u64) -> Self {
+        let mut tokens = Self { last_id, ..Self::default() };
+        records.into_iter().for_each(|record| tokens.insert(record));
+        tokens
+    }
+
+    pub(super) fn by_id(&self, id: u64) -> Option<&TokenRecord> {
+        self.all.get(&id)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &TokenRecord> {
+        self.all.values()
+    }
+
+    pub(super) fn next_id(&self) -> u64 {
+        self.last_id + 1
+    }
+
+    pub(super) fn skip_id(&mut self) {
+        self.last_id += 1;
+    }
+
+    pub(super) fn due(&self) -> Option<Time> {
+        self.due
+    }
+
+    fn insert(&mut self, record: TokenRecord) {
+        self.due = self.due.into_iter().chain(record.expires).min();
+        self.ids.insert(record.digest.clone(), record.id);
+        self.all.insert(record.id, record);
+    }
+}
+
+impl<S: Store> Server<S> {
+    /// How other machines reach the server, if they can.
+    pub fn set_contact(&mut self, contact: Option<Contact>) {
+        self.tokens.contact = contact;
+    }
+
+    /// `vouched` is whom an agent says that the client is.
+    pub fn admit_client(
+        &self,
+        secret: &Secret,
+        vouched: Option<(String, Account)>,
+        now: Time,
+    ) -> Result<Bearer, Denial> {
+        let TokenRecord { id, holder, account, .. } = self.token(secret, now)?;
+        let (user, account) = match (holder, vouched) {
+            (Holder::User(user), None) => (user.clone().unwrap_or_default(), account.clone()),
+            (Holder::User(_), Some(_)) => return Err(Denial::NotForAgents),
+            (Holder::Agent { .. }, None) => return Err(Denial::NotForUsers),
+            (Holder::Agent { vouches: false, .. }, Some(_)) => return Err(Denial::DoesNotVouch),
+            (Holder::Agent { vouches: true, .. }, Some((user, account))) => (user, Some(account)),
+        };
+        Ok(Bearer { token: *id, user, account })
+    }
+
+    pub(super) fn token(&self, secret: &Secret, now: Time) -> Result<&TokenRecord, Denial> {
+        let token = self.tokens.ids.get(&secret.digest()).and_then(|&id| self.tokens.by_id(id));
+        token.filter(|token| token.expires.is_none_or(|end| now < end)).ok_or(Denial::Unknown)
+    }
+
+    pub(super) fn create_token(
+        &mut self,
+        caller: &Caller,
+        holder: Holder,
+        name: Option<String>,
+        lifetime: Option<Duration>,
+        now: Time,
+    ) -> Answer {
+        if caller.account.is_some() && self.tokens_of(caller).count() >= MOST_TOKENS {
+            return Err(Refusal::TooManyTokens(MOST_TOKENS as u32).into());
+        }
+        let (holder, account) = match holder {
+            Holder::User(None) => {
+                (Holder::User(Some(caller.user.name.to_string())), caller.account.clone())
+            }
+            Holder::User(Some(user)) if !self.is_shared && *user != *self.operator => {
+                return Err(Refusal::OneUser(self.operator.to_string()).into());
+            }
+            holder => (holder, None),
+        };
+        let expires = lifetime.map(|lifetime| now + lifetime);
+        let (id, token) =
+            self.mint(holder, now, |it| TokenRecord { name, account, expires, ..it })?;
+        Ok(Reply::Token { id, text: token.to_string() })
+    }
+
+    pub(super) fn mint(
+        &mut self,
+        holder: Holder,
+        now: Time,
+        complete: impl FnOnce(TokenRecord) -> TokenRecord,
+    ) -> Answer<(u64, Token)> {
+        let contact = self.tokens.contact.clone().ok_or(Refusal::NotListening)?;
+        let (id, secret) = (self.tokens.next_id(), Secret::random());
+        let (name, account, pool, expires) = Default::default();
+        let record = complete(TokenRecord {
+            id,
+            digest: secret.digest(),
+            holder,
+            name,
+            account,
+            pool,
+            created: now,
+            expires,
+        });
+        self.store.add_token(&record)?;
+        self.tokens.last_id = id;
+        self.tokens.insert(record);
+        Ok((id, Token { contact, secret }))
+    }
+
+    pub(super) fn list_tokens(&self, caller: &Caller) -> Reply {
+        let views = self.tokens_of(caller).cloned().map(|record| {
+            let TokenRecord { id, name, holder, pool, created, expires, .. } = record;
+            TokenView { id, name, holder, pool, created, expires }
+        });
+        Reply::Tokens(views.collect())
+    }
+
+    pub(super) fn revoke_token(&mut self, caller: &Caller, id: u64) -> Answer {
+        self.tokens_of(caller).find(|token| token.id == id).ok_or(Refusal::NoSuchToken(id))?;
+        self.end_token(id)?;
+        Ok(Reply::Done)
+    }
+
+    pub(super) fn expire_tokens(&mut self, now: Time) -> Result<()> {
+        if self.tokens.due.take_if(|due| *due <= now).is_some() {
+            let ends = self.tokens.all().filter_map(|token| Some((token.expires?, token.id)));
+            let (past, coming): (Vec<_>, Vec<_>) = ends.partition(|&(end, _)| end <= now);
+            self.tokens.due = coming.into_iter().map(|(end, _)| end).min();
+            past.into_iter().try_for_each(|(_, id)| self.end_token(id))?;
+        }
+        Ok(())
+    }
+
+    /// Whoever it has let in is put out. A node's tasks run on, as in any silence.
+    pub(super) fn end_token(&mut self, id: u64) -> Result<()> {
+        let Some(record) = self.tokens.all.remove(&id) else { return Ok(()) };
+        self.tokens.ids.remove(&record.digest);
+        let nodes = self.nodes.iter().filter(|(_, node)| node.record.token == Some(id));
+        let dismissals = nodes.map(|(&node, _)| Output::Dismiss(node, Denial::Unknown.to_string()));
+        self.batch.held.extend(dismissals.chain([Output::Revoked(id)]));
+        self.store.delete_token(id)
+    }
+
+    /// The operator sees all.
+    fn tokens_of(&self, caller: &Caller) -> impl Iterator<Item = &TokenRecord> {
+        self.tokens.all().filter(|token| {
+            caller.account.is_none()
+                || matches!(&token.holder, Holder::User(Some(user)) if *user == *caller.user.name)
+        })
+    }
+}

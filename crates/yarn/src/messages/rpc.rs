@@ -1,0 +1,93 @@
+//! What goes around every call.
+
+use prost::{Enumeration, Message};
+
+/// The calls that are no method's.
+pub(crate) const CONTEXT_CALL: i32 = -3;
+pub(crate) const SASL_CALL: i32 = -33;
+/// The kind of every call.
+pub(crate) const PROTOBUF: i32 = 2;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct RequestHeader {
+    #[prost(int32, required, tag = "1")]
+    pub(crate) kind: i32,
+    /// Always 0, for a call in one frame.
+    #[prost(int32, required, tag = "2")]
+    pub(crate) operation: i32,
+    #[prost(sint32, required, tag = "3")]
+    pub(crate) call_id: i32,
+    #[prost(bytes, required, tag = "4")]
+    pub(crate) client_id: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Method {
+    #[prost(string, required, tag = "1")]
+    pub(crate) name: String,
+    #[prost(string, required, tag = "2")]
+    pub(crate) protocol: String,
+    #[prost(uint64, required, tag = "3")]
+    pub(crate) version: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ResponseHeader {
+    #[prost(uint32, required, tag = "1")]
+    pub(crate) call_id: u32,
+    /// 0 for success, and only then does a reply follow.
+    #[prost(int32, required, tag = "2")]
+    pub(crate) status: i32,
+    #[prost(string, required, tag = "4")]
+    pub(crate) exception: String,
+    #[prost(string, required, tag = "5")]
+    pub(crate) message: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Context {
+    /// None with a token, which says who calls.
+    #[prost(message, optional, tag = "2")]
+    pub(crate) user: Option<User>,
+    #[prost(string, required, tag = "3")]
+    pub(crate) protocol: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct User {
+    #[prost(string, required, tag = "1")]
+    pub(crate) name: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Sasl {
+    #[prost(enumeration = "SaslState", required, tag = "2")]
+    pub(crate) state: i32,
+    #[prost(bytes, optional, tag = "3")]
+    pub(crate) token: Option<Vec<u8>>,
+    #[prost(message, repeated, tag = "4")]
+    pub(crate) ways: Vec<Way>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+#[repr(i32)]
+pub(crate) enum SaslState {
+    Success = 0,
+    Negotiate = 1,
+    Initiate = 2,
+}
+
+/// A way to authenticate.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Way {
+    #[prost(string, required, tag = "1")]
+    pub(crate) method: String,
+    #[prost(string, required, tag = "2")]
+    pub(crate) mechanism: String,
+    #[prost(string, required, tag = "3")]
+    pub(crate) protocol: String,
+    #[prost(string, required, tag = "4")]
+    pub(crate) server_id: String,
+    #[prost(bytes, optional, tag = "5")]
+    pub(crate) challenge: Option<Vec<u8>>,
+}
