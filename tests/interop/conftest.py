@@ -1,5 +1,10 @@
 import pytest
+from kubernetes_cluster import kubernetes, kubernetes_cluster  # noqa: F401
 from lab import Lab
+from network import network  # noqa: F401
+from pool_driver import pools  # noqa: F401
+from slurm_cluster import slurm, slurm_cluster  # noqa: F401
+from yarn_cluster import yarn  # noqa: F401
 
 
 @pytest.fixture

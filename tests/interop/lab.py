@@ -12,7 +12,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ["ALLOT_TEST_BINARY"]).resolve()
 
 # In seconds. Only a test that is failing ever waits this long.
-PATIENCE = 600
+PATIENCE = int(os.environ.get("ALLOT_TEST_PATIENCE", "600"))
 
 
 def until(what, look):
@@ -30,6 +30,8 @@ class Lab:
         self.config = folder / "allot.toml"
         self.config.write_text((REPOSITORY / "examples/lab.toml").read_text())
         self.processes = {}
+        # What goes before each command, to run it in another network.
+        self.enter = []
         # Nothing of the tester's own set-up.
         self.env = {key: os.environ[key] for key in ("PATH", "JAVA_HOME") if key in os.environ}
         self.env |= {
@@ -42,7 +44,7 @@ class Lab:
 
     def attempt(self, *arguments):
         return subprocess.run(
-            [BINARY, *arguments],
+            [*self.enter, BINARY, *arguments],
             cwd=self.folder,
             env=self.env,
             stdin=subprocess.DEVNULL,
