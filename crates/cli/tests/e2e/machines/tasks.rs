@@ -173,7 +173,7 @@ fn a_missing_folder_or_program_is_named_with_its_node() {
     let ran = cluster.attempt("run --folder /no/such -- true");
     assert_eq!(ran.code, Some(125));
     ["on a, ", "/no/such"].into_iter().for_each(|part| assert_has(&ran.err, part));
-    let ran = cluster.attempt("run -- no-such-program");
+    let ran = cluster.attempt("run -- ./no-such-program");
     assert_eq!(ran.code, Some(127));
     ["on a, ", "no-such-program"].into_iter().for_each(|part| assert_has(&ran.err, part));
 }
