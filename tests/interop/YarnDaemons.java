@@ -21,7 +21,8 @@ import org.apache.hadoop.yarn.server.resourcemanager.ResourceManager;
 import org.apache.hadoop.yarn.server.security.ApplicationACLsManager;
 
 /**
- * Runs YARN's own daemons, without their web pages, until standard input ends.
+ * Runs YARN's own daemons until standard input ends. Only the manager serves web pages, and only
+ * with -Dweb=true.
  *
  * <pre>
  * YarnDaemons manager [HA_ID]
@@ -73,7 +74,11 @@ public final class YarnDaemons {
         }
         var manager = new ResourceManager() {
             @Override
-            protected void startWepApp() {}
+            protected void startWepApp() {
+                if (Boolean.getBoolean("web")) {
+                    super.startWepApp();
+                }
+            }
 
             // So it can demand Kerberos of its clients, with no KDC of its own.
             @Override

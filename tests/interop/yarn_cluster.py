@@ -15,6 +15,7 @@ from yarn_oracle import HERE, JARS, write_xml
 GPU = "acme.com/gpu"
 LOOPBACK = "127.0.0.1"
 SERVICES = ["address", "scheduler.address", "resource-tracker.address", "admin.address"]
+WEB = "webapp.address"
 ENDED = {"FINISHED", "FAILED", "KILLED"}
 
 QUEUES = {
@@ -75,17 +76,20 @@ class YarnCluster:
 
     `conf` is its folder of Hadoop's files. Containers get `claims` as ALLOT_CLAIM_DIR. Without
     `gpus` it counts only memory, as YARN does by default. With `ha` it has two ResourceManagers, of
-    which one runs. `core` goes into core-site.xml.
+    which one runs. `core` goes into core-site.xml. With `web`, the attribute of that name is the
+    `host:port` of the running ResourceManager's pages and REST API.
     """
 
-    def __init__(self, folder, nodes=2, gpus=True, ha=False, core=None):
+    def __init__(self, folder, nodes=2, gpus=True, ha=False, core=None, web=False):
         self.folder, self.nodes = folder, nodes
         self.conf, self.claims, self.logs = folder / "conf", folder / "claims", folder / "logs"
         self.ids = ["rm1", "rm2"] if ha else []
         self.daemons = {}
+        self.serves_web, self.web = web, None
 
         suffixes = [f".{name}" for name in self.ids] or [""]
-        keys = [service + suffix for service in SERVICES for suffix in suffixes]
+        services = [*SERVICES, WEB] if web else SERVICES
+        keys = [service + suffix for service in services for suffix in suffixes]
         self.addresses = dict(zip(keys, free_addresses(len(keys)), strict=True))
         manager = {f"hostname{suffix}": LOOPBACK for suffix in suffixes} | self.addresses
         manager |= {"ha.enabled": str(ha).lower(), "ha.rm-ids": ",".join(self.ids)}
@@ -124,6 +128,7 @@ class YarnCluster:
         java = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", classes]
         java += [f"-Djdk.net.hosts.file={self.folder}/hosts", "-Dlog4j2.simplelogLevel=INFO"]
         java += ["-Djava.security.krb5.realm=TEST", f"-Djava.security.krb5.kdc={LOOPBACK}"]
+        java += [f"-Dweb={self.serves_web}"]
         with (self.folder / f"{name}.log").open("a") as log:
             self.daemons[name] = subprocess.Popen(
                 [*java, HERE / "YarnDaemons.java", name, *arguments],
@@ -138,6 +143,7 @@ class YarnCluster:
     def start_manager(self):
         """It recovers what the last one stored. With `ha`, the two take turns."""
         self._run("manager", *self.ids[:1])
+        self.web = self.addresses.get(".".join([WEB, *self.ids[:1]]))
         self.ids.reverse()
         until("the nodes have joined", lambda: self.state()["nodes"] == self.nodes)
 
