@@ -4,6 +4,7 @@ from lab import Lab
 from network import network  # noqa: F401
 from pool_driver import pools  # noqa: F401
 from slurm_cluster import slurm, slurm_cluster  # noqa: F401
+from spark_driver import spark  # noqa: F401
 from yarn_cluster import yarn  # noqa: F401
 
 

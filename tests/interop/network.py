@@ -29,7 +29,11 @@ echo up
 exec cat
 """
 
-NODE = (REPOSITORY / "examples/lab.toml").read_text().replace('name = "lab"', "")
+NODE = (
+    (REPOSITORY / "examples/lab.toml")
+    .read_text()
+    .replace('name = "lab"', "scratch = '/run/scratch'")
+)
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 

@@ -16,6 +16,7 @@ use allot_protocol::agent::{End, FromAgent, Greeting, Launch, Start, ToAgent};
 use allot_protocol::keeper::{FromKeeper, ToKeeper};
 
 use self::keepers::Keepers;
+use crate::keeper::OWN_ERROR;
 use crate::steward::{Steward, Verdict};
 use crate::{Event, Host, Inventory, KeeperEvent, KeeperId};
 
@@ -163,6 +164,7 @@ impl<H: Host> Agent<H> {
                 self.forget();
             }
             ToAgent::DeleteLogs(jobs) => self.host.delete_logs(jobs),
+            ToAgent::DeleteScratch(spent) => self.host.delete_scratch(&spent),
             ToAgent::Resume(devices) => self.steward.resume(&mut self.host, &devices, now),
         }
         self.heed_steward(now);
@@ -252,10 +254,22 @@ impl<H: Host> Agent<H> {
                 let port = *launch.start.port.insert(meeting::free_port(is_promised));
                 self.outbox.push_back(FromAgent::Port(launch.start.attempt, port));
             }
+            let (attempt, owner) = (launch.start.attempt, launch.account.as_ref());
+            let scratch =
+                launch.brief.as_ref().map(|it| self.host.make_scratch(attempt, owner, it));
+            let scratch = match scratch.transpose() {
+                Ok(scratch) => scratch,
+                Err(cause) => {
+                    self.steward.end(&mut self.host, &launch.start);
+                    let outcome = Outcome::NotStarted { cause: cause.to_string(), code: OWN_ERROR };
+                    self.call_off(launch.start, outcome, now);
+                    continue;
+                }
+            };
             let Some(id) = self.keepers.assign(&mut self.host, &launch.start, now) else {
                 return self.unplaced.push_front((launch, variables));
             };
-            let program = program::of_task(&launch, variables, &self.setup);
+            let program = program::of_task(&launch, variables, scratch, &self.setup);
             let (Launch { start, time, .. }, grace) = (launch, self.setup.grace);
             let bounds = Box::new(program::bounds(&start.grant, &self.setup));
             self.host.send(

@@ -2,26 +2,29 @@
 
 mod chores;
 mod plugins;
+mod scratch;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, mpsc};
 
 use allot_config::Home;
-use allot_core::{DeviceId, JobId, OutageCause, Resource};
+use allot_core::{AttemptId, DeviceId, JobId, OutageCause, Resource};
 use allot_discovery::claim::{Claim, ClaimError, Claimant, Claims};
+use allot_protocol::application::{Brief, Spent};
 use allot_protocol::keeper::{FromKeeper, ToKeeper, VERSION};
-use allot_protocol::{Channel, ChannelError, Link, socket};
+use allot_protocol::{Account, Channel, ChannelError, Link, socket};
 use mio::{Registry, Token, Waker};
 
 use self::chores::LogShredder;
 use self::plugins::Plugins;
 pub use self::plugins::outsider;
+use self::scratch::Scratch;
 use crate::journal::{self, Header};
 use crate::{
     DeviceHost, Event, Host, Inventory, Isolation, KeeperEvent, KeeperId, PluginCall, Remains,
@@ -53,6 +56,7 @@ pub struct LocalHost {
     /// Dead keepers come back here once their tasks' processes are gone.
     swept: (mpsc::Sender<Swept>, mpsc::Receiver<Swept>),
     shredder: LogShredder,
+    scratch: Scratch,
     events: VecDeque<(KeeperId, KeeperEvent)>,
 }
 
@@ -63,6 +67,7 @@ impl LocalHost {
         inventory: &Inventory,
         isolation: &Isolation,
         claim_folder: PathBuf,
+        scratch: &Path,
         registry: Registry,
     ) -> io::Result<(Self, Vec<KeeperId>)> {
         let mut found = Vec::new();
@@ -75,6 +80,7 @@ impl LocalHost {
             plugins: Plugins::start(inventory, &home.journals(), &waker)?,
             waker,
             shredder: LogShredder::new(home.logs()),
+            scratch: Scratch::new(scratch, &home),
             home,
             claims: Claims::new(&claim_folder, owner),
             claimant: Claimant::of(std::process::id()),
@@ -275,5 +281,18 @@ impl Host for LocalHost {
 
     fn delete_logs(&mut self, jobs: Vec<JobId>) {
         self.shredder.delete(jobs);
+    }
+
+    fn make_scratch(
+        &mut self,
+        attempt: AttemptId,
+        owner: Option<&Account>,
+        brief: &Brief,
+    ) -> io::Result<PathBuf> {
+        self.scratch.make(attempt, owner, brief)
+    }
+
+    fn delete_scratch(&mut self, spent: &Spent) {
+        self.scratch.delete(spent);
     }
 }

@@ -1,12 +1,14 @@
 //! What an agent can ask of its machine, and what it hears back.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use allot_core::{AttemptId, DeviceId, JobId, OutageCause, Outsider, Resource};
 use allot_discovery::Turn;
+use allot_protocol::Account;
 use allot_protocol::agent::{End, Start};
+use allot_protocol::application::{Brief, Spent};
 use allot_protocol::keeper::{FromKeeper, ToKeeper};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +36,14 @@ pub trait Host: DeviceHost {
     /// Deletes what a keeper that is gone left on disk.
     fn discard(&mut self, keeper: KeeperId);
     fn delete_logs(&mut self, jobs: Vec<JobId>);
+    /// Returns a container's folder, with its brief in it.
+    fn make_scratch(
+        &mut self,
+        attempt: AttemptId,
+        owner: Option<&Account>,
+        brief: &Brief,
+    ) -> io::Result<PathBuf>;
+    fn delete_scratch(&mut self, spent: &Spent);
 }
 
 #[derive(Debug)]

@@ -19,6 +19,7 @@ use allot_config::Home;
 use allot_core::Time;
 use allot_discovery::claim::Claim;
 use allot_protocol::agent::ToAgent;
+use allot_protocol::application::Spent;
 use allot_protocol::door::{Call, DialError, Role};
 use allot_protocol::node::{FromNode, Introduction, ToNode};
 use allot_protocol::reader::Part;
@@ -30,7 +31,7 @@ use self::inbox::Inbox;
 pub use self::options::{Options, Pooled, RemoteError};
 use self::uplink::Uplink;
 use self::vouching::Vouching;
-use crate::{Agent, Clock, Errands, LocalHost, Outfit, Setup, premises, reader, users};
+use crate::{Agent, Clock, Errands, Host, LocalHost, Outfit, Setup, premises, reader, users};
 
 const SIGNALS: Token = Token(0);
 const SERVER: Token = Token(1);
@@ -94,6 +95,7 @@ impl RemoteAgent {
             &inventory,
             &isolation,
             claim_folder,
+            &node.scratch,
             registry.try_clone()?,
         )?;
         let setup = Setup {
@@ -138,6 +140,7 @@ impl RemoteAgent {
             }
         };
         if self.pooled.is_some() {
+            self.agent.host().delete_scratch(&Spent::Node);
             fs::remove_dir_all(self.home.folder()).ok();
         }
         result

@@ -25,6 +25,7 @@ use allot_core::Change;
 pub(crate) use self::check::ClusterError;
 pub(crate) use self::claim::Unclaimed;
 pub(crate) use self::simulate::SimulateError;
+use crate::args::spark::Spark;
 use crate::args::{Cli, Command};
 use crate::error::Result;
 use crate::site::{self, Site};
@@ -37,9 +38,10 @@ pub(crate) fn dispatch(Cli { config: configs, token_file, command }: Cli) -> Res
         Command::Run(args) => return run::run(&site()?, args),
         Command::Exec(args) => return exec::exec(&site()?, args),
         Command::Wait(args) => return wait::wait(&site()?, &args),
-        Command::Spark(command) => return spark::spark(command),
+        Command::Spark(Spark::Check(args)) => return spark::check(args),
         Command::Check(args) => return check::check(config.as_deref(), &args),
         Command::Convert(args) => return convert::convert(config.as_deref(), &args),
+        Command::Spark(Spark::Env(args)) => spark::env(&site()?, args),
         Command::Submit(args) => control::submit(&site()?, args),
         Command::Cancel(args) => control::cancel(&site()?, args),
         Command::Hold(list) => control::change(&site()?, list, vec![Change::Held(true)]),

@@ -77,6 +77,13 @@ pub(crate) enum Error {
         .0.display()
     )]
     NoSystemServer(PathBuf),
+    #[error(
+        "Spark could not reach the server from here, at {hosts}, port {port}; put \
+         `listen = \"0.0.0.0:8032\"` under [yarn] in its allot.toml, and run `allot reload` there"
+    )]
+    SparkUnreachable { hosts: String, port: u16 },
+    #[error("Hadoop cannot spell the path {}; --staging names a plainer one", .0.display())]
+    Staging(PathBuf),
     #[error("only root can run a system-wide server")]
     NotRoot,
     /// With its log, if that is on this machine.
@@ -130,6 +137,7 @@ impl Error {
                 | Self::Simulate(_)
                 | Self::NoSuchKind(_)
                 | Self::NotRoot
+                | Self::Staging(_)
                 | Self::NotReloaded(_)
                 | Self::Refused(_)
                 | Self::NotStarted { is_refusal: true, .. }

@@ -15,6 +15,7 @@ use std::ffi::OsStr;
 use std::process::ExitCode;
 
 use allot_agent::{keeper, reader};
+use allot_protocol::application::CONTAINER;
 use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
@@ -24,12 +25,17 @@ use crate::render::note;
 fn main() -> ExitCode {
     let mut arguments = env::args_os();
     let served = match arguments.next().as_deref().and_then(OsStr::to_str) {
-        Some(keeper::NAME) => Some(keeper::run(arguments).to("keep a task")),
+        Some(keeper::NAME) => Some(keeper::run(env::args_os().skip(1)).to("keep a task")),
         Some(reader::NAME) => Some(reader::run().to("read logs")),
         _ => None,
     };
     if let Some(served) = served {
         return served.map_or_else(|error| fail(&error, false), |()| ExitCode::SUCCESS);
+    }
+    if arguments.next().is_some_and(|first| first == CONTAINER) {
+        let Err(error) = allot_yarn::container::run();
+        note(&error);
+        return error.exit_code().into();
     }
     match Cli::read() {
         Ok(cli) => {

@@ -165,6 +165,16 @@ pub(crate) fn summary(
         }
         (Some(wait), ..) => format!(": {wait}"),
         (_, _, Some(cause)) => format!(": {cause}"),
+        _ if job.master.is_some() => {
+            let told = progress
+                .application
+                .as_ref()
+                .and_then(|it| it.diagnostics.as_ref()?.lines().next());
+            let cause = told
+                .filter(|_| state.is_finished())
+                .and_then(|line| line.split("; `allot logs").next());
+            cause.map(|cause| format!(": {}", printable(cause))).unwrap_or_default()
+        }
         (_, Some(last), _) if is_array => {
             format!(": task {id}.{} {}", last.id.index, reason::attempt(last))
         }

@@ -59,7 +59,7 @@ pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
 }
 
 /// As XDG's specification has it: a relative path in the variable is ignored.
-pub(crate) fn xdg_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
+pub fn xdg_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
     let given = path_variable(variable).filter(|path| path.is_absolute());
     given.or_else(|| Some(env::home_dir()?.join(below_home)))
 }

@@ -14,7 +14,7 @@ pub mod write;
 mod yarn;
 
 pub use file::{ConfigError, ConfigFile};
-pub use home::{Home, HomeError, SYSTEM_FOLDER, host_name};
+pub use home::{Home, HomeError, SYSTEM_FOLDER, host_name, xdg_folder};
 pub use places::Places;
 pub use pool::{KubernetesPool, Manager, PoolConfig, Shape, SlurmPool, YarnPool};
 pub use settings::{

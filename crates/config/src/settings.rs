@@ -57,6 +57,8 @@ pub struct NodeConfig {
     /// For each call to a script, or to a plugin that has no limit of its own.
     pub discovery_timeout: Duration,
     pub claim_dir: Option<PathBuf>,
+    /// Where containers have their folders.
+    pub scratch: PathBuf,
     pub isolation: IsolationConfig,
     /// The configuration file's, where plugins run.
     pub folder: Option<PathBuf>,
@@ -204,6 +206,7 @@ impl Default for Config {
                 plugins: Vec::new(),
                 discovery_timeout: Duration::from_secs(30),
                 claim_dir: None,
+                scratch: "/var/tmp".into(),
                 isolation: IsolationConfig::default(),
                 folder: None,
             },

@@ -1,8 +1,9 @@
-//! What YARN calls each resource, and where its files are.
+//! What YARN calls each resource, where its files are, and where its protocol is served.
 
 pub(crate) mod import;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use allot_core::Resource;
@@ -15,6 +16,10 @@ pub struct YarnConfig {
     pub names: BTreeMap<Resource, String>,
     /// The folder of YARN's files, if the queues are taken from there.
     pub conf: Option<PathBuf>,
+    /// Without it, the server listens on loopback once `spark env` has asked.
+    pub listen: Option<SocketAddr>,
+    /// A folder that all nodes share.
+    pub staging: Option<PathBuf>,
     /// The grace period is written, and so beats YARN's.
     pub(crate) keeps_grace: bool,
 }

@@ -1,5 +1,7 @@
 //! A job and the progress of its tasks.
 
+mod master;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -8,6 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::master::Master;
 use crate::backlog::{Rank, Shape};
 use crate::queues::BranchId;
 use crate::{
@@ -171,6 +174,9 @@ pub struct Job {
     pub lease: Option<Duration>,
     #[serde(default, skip_serializing_if = "Reclaims::is_empty")]
     pub reclaims: Reclaims,
+    /// Only an application has one. Its `request` is that of the tasks that wait, or last did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub master: Option<Box<Master>>,
     /// How many of its waiting tasks have room being reclaimed for them.
     #[serde(skip)]
     pub(crate) reclaiming: u32,
@@ -210,6 +216,7 @@ impl Job {
             restarts: true,
             lease: None,
             reclaims: Reclaims::default(),
+            master: None,
             reclaiming: 0,
             lane: None,
             least: None,
@@ -245,7 +252,11 @@ impl Job {
     }
 
     pub fn state(&self) -> State {
-        self.counts().state()
+        match &self.master {
+            None => self.counts().state(),
+            Some(master) if self.running.is_empty() => master.verdict.unwrap_or(State::Pending),
+            Some(_) => State::Running,
+        }
     }
 
     /// `None` for a task that succeeded or failed: its last attempt tells which.
@@ -322,7 +333,9 @@ impl Job {
     }
 
     pub(crate) fn is_done(&self) -> bool {
-        self.waiting.is_empty() && self.running.is_empty()
+        self.waiting.is_empty()
+            && self.running.is_empty()
+            && self.master.as_ref().is_none_or(|master| master.verdict.is_some())
     }
 
     pub(crate) fn reached_at_most(&self) -> Option<u32> {
@@ -337,7 +350,8 @@ impl Job {
 
     /// How many tasks it would start, given the room.
     pub(crate) fn wanted(&self) -> u64 {
-        if self.held || !self.after.is_empty() { 0 } else { self.pending() }
+        let is_deferred = self.master.as_ref().is_some_and(|master| master.deferral.is_some());
+        if self.held || !self.after.is_empty() || is_deferred { 0 } else { self.pending() }
     }
 
     /// Of those, how many may run beside the ones that do, and have no room being reclaimed.
@@ -373,6 +387,7 @@ impl Job {
             Running { tries, node, grant, others, ends, started: now, stopping, charge, claimant };
         self.running.insert(index, Box::new(running));
         self.started.get_or_insert(now);
+        self.master.iter_mut().for_each(|master| master.last_index = index);
         Some(self.attempt(index, tries))
     }
 
@@ -395,7 +410,7 @@ impl Job {
                 || (self.restarts && outcome.is_blameless())
         });
         match outcome.map(Outcome::state) {
-            _ if is_excused && !running.stopping => {
+            _ if is_excused && !running.stopping && self.master.is_none() => {
                 self.requeue(index, Tries { attempts: attempt.number, ..running.tries });
             }
             Some(State::Succeeded) => self.succeeded += 1,
@@ -420,7 +435,12 @@ impl Job {
 
     /// Cancels some tasks, or all. Returns the attempts that now have to be stopped.
     pub(crate) fn cancel(&mut self, only: Option<&IndexSet>) -> Vec<AttemptId> {
-        for (_, tasks) in &mut self.waiting {
+        let next = self.next_task().filter(|_| self.awaits_master());
+        if only.is_none_or(|only| next.is_some_and(|master| only.contains(master))) {
+            self.conclude(State::Cancelled);
+        }
+        // A master would only ask for them again.
+        for (_, tasks) in self.waiting.iter_mut().filter(|_| self.master.is_none()) {
             let chosen = only.map_or_else(|| tasks.clone(), |only| &*tasks & only);
             *tasks -= &chosen;
             self.cancelled |= &chosen;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, AttemptId, Demand, Dependency, DeviceId, Grant, JobId, Label, Outage, OutageCause,
-    QueuePath, QueueState, Resource, State, Time,
+    Amount, Amounts, AttemptId, Demand, Dependency, DeviceId, Grant, JobId, Label, Outage,
+    OutageCause, QueuePath, QueueState, Resource, State, Time,
 };
 
 /// One resource of a request that a node cannot supply.
@@ -162,6 +162,10 @@ pub enum Refusal {
     /// None of the nodes that it fits on lasts for longer than this.
     Outlasts(Duration),
     Queue(Box<QueueRefusal>),
+    /// It would fit only if its own application's master, which holds this, did not run.
+    BesideMaster(Amounts),
+    /// Only its master knows what the job's tasks run.
+    Application(JobId),
     NoSuchJob(JobId),
     NoSuchNode {
         node: String,
@@ -259,6 +263,8 @@ pub enum Wait {
         queue: QueuePath,
         job: JobId,
     },
+    /// It is an application, and the masters of others have their share of its queue.
+    Masters(Box<Excess>),
     /// It is protected.
     NotSafe(Box<Unsafe>),
     /// These tasks have been told to stop, and it gets their room.

@@ -5,6 +5,7 @@ mod audit;
 mod books;
 mod demand;
 mod explain;
+mod masters;
 mod owed;
 mod pass;
 mod passers;
@@ -22,6 +23,7 @@ use foldhash::HashMap;
 
 pub use self::demand::{Need, Waste};
 pub use self::explain::{Holder, NodeUse, StockUse};
+pub use self::masters::Wish;
 use self::prospects::Prospects;
 use self::resting::Resting;
 use crate::hold::Passed;
@@ -87,6 +89,10 @@ pub struct Scheduler {
     queues: Queues,
     /// Pairs of a job and one that waits for it.
     dependents: BTreeSet<(JobId, JobId)>,
+    /// The jobs that have masters.
+    applications: BTreeSet<JobId>,
+    /// One of those has changed since they were last reviewed.
+    are_masters_stale: bool,
     /// The serials of the reclaims under way.
     reclaims: BTreeSet<u64>,
     /// Those before this serial have found no room since any was last freed.
@@ -179,6 +185,7 @@ impl Scheduler {
         let lane = self.queues.add_job(&mut job);
         self.queues.fill_in(lane, Arc::make_mut(&mut job.request));
         job.sign_request();
+        job.master.iter_mut().for_each(|master| master.request = Arc::clone(&job.request));
         self.take_in(job)
     }
 
@@ -208,7 +215,9 @@ impl Scheduler {
         tasks: &IndexSet,
         last_attempts: &[LastAttempt],
     ) -> Result<(), Refusal> {
-        if let Some(index) = (tasks & &job.unfinished()).first() {
+        if job.master.is_some() {
+            return Err(Refusal::Application(job.id));
+        } else if let Some(index) = (tasks & &job.unfinished()).first() {
             return Err(Refusal::NotFinished { job: job.id, index });
         }
         self.queues.resolve(job.queue.as_str(), true)?;
@@ -315,9 +324,12 @@ impl Scheduler {
         self.edit(attempt.job, |job| job.end_rank(attempt, end)).ok();
     }
 
-    /// An attempt certainly never began. Its task waits again, at no cost to its retries.
+    /// An attempt certainly never began. Its task waits again, at no cost to its retries, unless it
+    /// is an application's.
     pub fn never_began(&mut self, attempt: AttemptId, now: Time) {
-        if self.vacate(attempt, None).is_some() {
+        if self.applications.contains(&attempt.job) {
+            self.end(attempt, Outcome::Withdrawn(StopCause::Displaced), now);
+        } else if self.vacate(attempt, None).is_some() {
             self.finish_if_done(attempt.job, now);
         }
     }
@@ -346,6 +358,7 @@ impl Scheduler {
             }
             let Some(mut job) = self.jobs.remove(&id) else { continue };
             self.queues.remove_job(&mut job);
+            self.are_masters_stale |= self.applications.remove(&id);
             job.finished = Some(now);
             for dependency in &job.after {
                 self.dependents.remove(&(dependency.job, id));

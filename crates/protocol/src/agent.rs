@@ -6,6 +6,7 @@ use std::time::Duration;
 use allot_core::{AttemptId, DeviceId, Grant, JobId, NodeSpec, Outage, Outcome, Time};
 use serde::{Deserialize, Serialize};
 
+use crate::application::{Brief, Spent};
 use crate::relay::{Cue, FromTask, Packet, Strand};
 use crate::{Account, Attach, Environment, OsText, Protection, Spec};
 
@@ -25,6 +26,7 @@ pub enum ToAgent {
     /// These ends are on the server's disk, so the agent may forget them.
     Stored(Vec<AttemptId>),
     DeleteLogs(Vec<JobId>),
+    DeleteScratch(Spent),
     /// Forget these devices' faults, and check them before they are next used.
     Resume(Vec<DeviceId>),
 }
@@ -91,6 +93,9 @@ pub struct Launch {
     pub environment: Arc<Environment>,
     /// The task's own command, if it has one.
     pub line: Option<OsText>,
+    /// For a container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub brief: Option<Brief>,
     /// In place of the spec's.
     pub attach: Option<Attach>,
     pub meeting: Option<Meeting>,

@@ -14,6 +14,7 @@ use allot_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{Guest, Notice};
+use crate::application::{Admission, Outline};
 use crate::reader::Part;
 use crate::relay::{FromTask, Packet, Strand, ToTask};
 use crate::{Environment, Limit, OsText, Protection, Spec, Stream};
@@ -123,6 +124,10 @@ pub enum Ask {
     },
     Tokens,
     RevokeToken(u64),
+    /// The server fills in the token that the caller has come with, if any.
+    AdmitSpark {
+        token: Option<u64>,
+    },
     Shutdown,
 }
 
@@ -196,6 +201,7 @@ pub enum Reply {
         text: String,
     },
     Tokens(Vec<TokenView>),
+    Admitted(Box<Admission>),
     /// `None` if there is no such file.
     Part(Option<Part>),
     /// At any time, to the owner of a job or of a guest.
@@ -222,6 +228,8 @@ pub struct Progress {
     pub nodes: Whereabouts,
     /// Those that it waits for.
     pub pools: Vec<PoolView>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub application: Option<Outline>,
 }
 
 pub type Whereabouts = BTreeMap<NodeId, NodeNote>;

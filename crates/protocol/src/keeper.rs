@@ -84,6 +84,10 @@ pub struct Program {
     pub attach: Option<Attach>,
     /// These take the place of its output and error, attached or not.
     pub files: Option<Files>,
+    /// Its own process group is told to stop a moment before its other processes are. Otherwise it
+    /// might take their deaths for failures.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_told_first: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,6 +5,7 @@
 
 mod account;
 pub mod agent;
+pub mod application;
 pub mod attach;
 mod bytes;
 mod channel;

@@ -31,6 +31,8 @@ pub enum Command {
     Words(Vec<OsText>),
     /// Each task is one line of this file, as it read when the job was submitted.
     EachLine(OsText),
+    /// Each task is a container, and runs what its master's [brief](crate::application::Brief) says.
+    Application,
 }
 
 impl Default for Command {
@@ -40,6 +42,7 @@ impl Default for Command {
 }
 
 impl Spec {
+    /// For an application, all that it could come to have.
     pub fn tasks(&self) -> IndexSet {
         self.array.clone().unwrap_or_else(|| (0..=0).into())
     }

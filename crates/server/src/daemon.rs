@@ -6,6 +6,7 @@ mod ceilings;
 mod clients;
 mod connection;
 mod door;
+mod front;
 mod logs;
 mod lookout;
 mod managers;
@@ -34,6 +35,7 @@ use mio::{Events, Poll, Token};
 use self::agents::Agents;
 use self::clients::{Clients, Heard};
 use self::door::Door;
+use self::front::Front;
 use self::logs::Logs;
 use self::lookout::Lookout;
 use self::managers::Managers;
@@ -50,10 +52,13 @@ const NAMES: Token = Token(3);
 const DOOR: Token = Token(4);
 const READS: Token = Token(5);
 const POOLS: Token = Token(6);
-const FIRST_CLIENT: usize = 7;
+const FRONT: Token = Token(7);
+const FRONT_NAMES: Token = Token(8);
+const FIRST_CLIENT: usize = 9;
 const CLIENTS: Range = Range(0);
 const CALLERS: Range = Range(1);
 const AGENTS: Range = Range(2);
+const SESSIONS: Range = Range(3);
 
 /// How long a starting server waits for a keeper to speak for itself.
 const KEEPERS_PATIENCE: Duration = Duration::from_secs(2);
@@ -96,6 +101,7 @@ pub struct Daemon {
     agent: Agent<LocalHost>,
     clients: Clients,
     door: Option<Door>,
+    front: Front,
     agents: Agents,
     logs: Logs,
     managers: Managers,
@@ -117,7 +123,7 @@ pub struct Daemon {
 impl Daemon {
     /// Returns once earlier tasks are accounted for and clients can connect.
     pub fn start(options: Options) -> Result<Self, DaemonError> {
-        let Options { home, config: file, visible, outfit, mode, reach, rehost } = options;
+        let Options { home, config: file, visible, outfit, mode, reach, rehost, words } = options;
         let Outfit { inventory, isolation, claim_folder } = outfit;
         let config = file.as_ref().map_or_else(Config::default, |file| file.config.clone());
         raise_limits();
@@ -136,8 +142,14 @@ impl Daemon {
         let poll = Poll::new()?;
         let (logs, registry) = (home.logs(), poll.registry().try_clone()?);
         let managers = Managers::new(&home, &registry)?;
-        let (host, keepers) =
-            LocalHost::open(home, &inventory, &isolation, claim_folder, registry)?;
+        let (host, keepers) = LocalHost::open(
+            home,
+            &inventory,
+            &isolation,
+            claim_folder,
+            &config.node.scratch,
+            registry,
+        )?;
         let last_logged = allot_agent::reader::last_logged_job(&logs);
         let (protection, grace) = (isolation.protection, config.grace);
         let setup = Setup {
@@ -164,8 +176,10 @@ impl Daemon {
             nice: rustix::process::getpriority_process(None).unwrap_or_default(),
             ..Welcome::default()
         };
+        let front = Front::new(poll.registry(), words, logs.clone(), operator.clone(), is_shared)?;
         let mut daemon = Self {
             server,
+            front,
             agent: Agent::new(host, setup, keepers),
             clients: Clients::new(poll.registry().try_clone()?, welcome, operator, is_shared)?,
             door: None,
@@ -199,8 +213,10 @@ impl Daemon {
             }
         }
         daemon.configure_door(&config)?;
+        daemon.configure_front(config.yarn)?;
         let listeners = daemon.premises.open(&daemon.record, daemon.poll.registry())?;
         listeners.into_iter().try_for_each(|listener| daemon.clients.listen(listener))?;
+        daemon.exchange()?;
         Ok(daemon)
     }
 
@@ -216,12 +232,12 @@ impl Daemon {
                 }
             }
         };
-        let Self { server, agent, mut clients, door, premises, mut clock, mode, .. } = self;
+        let Self { server, agent, mut clients, door, front, premises, mut clock, mode, .. } = self;
         if stop != Stop::SocketDeleted {
             premises.close(server.has_unfinished_jobs());
         }
         let closed = server.close(clock.now()).map_err(|cause| premises.store_error(cause));
-        drop((agent, door, premises));
+        drop((agent, door, front, premises));
         // Last, so that whoever asked can start the next server at once.
         if stop == Stop::Asked || (stop == Stop::Signalled && mode == Mode::Foreground) {
             clients.broadcast(&Reply::Goodbye);
@@ -232,8 +248,9 @@ impl Daemon {
     /// Waits for something to happen, and deals with it.
     fn turn(&mut self, limit: Option<Duration>) -> Result<(), DaemonError> {
         let now = self.clock.now();
+        let is_listening = self.door.is_some() || self.front.is_open();
         let is_idle =
-            !self.server.has_unfinished_jobs() && self.clients.is_empty() && self.door.is_none();
+            !self.server.has_unfinished_jobs() && self.clients.is_empty() && !is_listening;
         self.idle_since =
             (is_idle && self.mode == Mode::Trial).then(|| self.idle_since.unwrap_or(now));
         let exit_at = self.idle_since.map(|since| since + TRIAL_LINGER);
@@ -248,6 +265,7 @@ impl Daemon {
         let timeout = (timers.into_iter().flatten().map(|due| due.since(now)))
             .chain(self.clients.retry_after())
             .chain(self.door.as_ref().and_then(Door::timeout))
+            .chain(self.front.timeout(now))
             .chain(self.agents.timeout())
             .chain(limit)
             .min();
@@ -262,7 +280,10 @@ impl Daemon {
         self.clients.catch_up();
         self.door.iter_mut().for_each(Door::catch_up);
         self.agents.catch_up();
-        self.exchange()
+        let served = self.front.serve(&mut self.server, self.clock.now());
+        served.map_err(|cause| self.premises.store_error(cause))?;
+        // This commits what the answers tell of.
+        self.exchange().map(|()| self.front.flush())
     }
 
     fn handle(&mut self, token: Token) -> Result<(), StoreError> {
@@ -281,6 +302,8 @@ impl Daemon {
                     self.server.handle_round(&pool, result, self.clock.now())?;
                 }
             }
+            FRONT | FRONT_NAMES => self.front.note(token),
+            _ if SESSIONS.has(token) => self.front.note(token),
             _ if LocalHost::owns(token) => self.agent.host().handle(token),
             _ if AGENTS.has(token) => self.agents.note(token),
             _ if CALLERS.has(token) => {
@@ -344,6 +367,10 @@ impl Daemon {
                 let reply = self.reload(named, usual, now)?;
                 self.clients.reply(client, reply);
             }
+            Output::Admit(client, token) => {
+                let reply = self.front.admit(&mut self.server, token, now)?;
+                self.server.hold_reply(client, reply);
+            }
             Output::Shutdown => self.stop = Some(Stop::Asked),
         }
         Ok(())
@@ -381,6 +408,10 @@ impl Daemon {
                 None => {}
             }
         }
-        self.server.step(now)
+        self.server.step(now)?;
+        while self.front.follow(&mut self.server, now)? {
+            self.server.step(now)?;
+        }
+        Ok(())
     }
 }

@@ -3,8 +3,10 @@
 //! Whatever must not be seen before it is on disk is *held* until the next commit, and holding
 //! anything makes that commit happen at once. All else is committed within [`COMMIT_WITHIN`].
 
+mod applications;
 mod attempts;
 mod commands;
+mod desk;
 mod history;
 mod leases;
 mod marks;
@@ -28,6 +30,7 @@ use allot_protocol::client::{Ask, Reply, Standing};
 use allot_protocol::reader::{Reading, Warrant};
 use allot_protocol::{Account, Environment, OsText, Spec};
 
+use self::applications::Applications;
 use self::attempts::Gang;
 use self::history::Pruner;
 use self::leases::Leases;
@@ -73,6 +76,8 @@ pub enum Output {
         named: Option<OsText>,
         usual: Option<OsText>,
     },
+    /// The client is owed an admission for the holder of this token.
+    Admit(ClientId, u64),
     /// A client has asked the server to stop.
     Shutdown,
 }
@@ -97,6 +102,7 @@ pub struct Server<S> {
     /// The nodes that are gone, and are kept until their tasks' leases have run out.
     gone: BTreeSet<NodeId>,
     gangs: BTreeMap<AttemptId, Gang>,
+    applications: Applications,
     relays: Relays,
     tokens: Tokens,
     pools: Pools,
@@ -165,6 +171,8 @@ impl<S: Store> Server<S> {
             recalled;
         let marks = unfinished.iter().filter_map(|(job, mark)| Some((job.id, (*mark)?)));
         let marks = Marks::new(marks.collect());
+        let applications =
+            Applications::new(unfinished.iter().map(|(job, _)| job), recalled.has_front);
         let mut scheduler = Scheduler::default();
         scheduler.configure(config.policy.clone(), now);
         scheduler.recall(past_use);
@@ -193,6 +201,7 @@ impl<S: Store> Server<S> {
             arrivals: Arrivals::default(),
             leases: Leases::default(),
             gangs: BTreeMap::new(),
+            applications,
             relays: Relays::default(),
             tokens: Tokens::new(recalled.tokens, recalled.last_token),
             pools: Pools::default(),
@@ -277,6 +286,11 @@ impl<S: Store> Server<S> {
                     }
                     other => other.map(|_| Reply::Part(None)),
                 }
+            }
+            Ask::AdmitSpark { token } => {
+                let token = token.map_or_else(|| self.spark_token(caller, now), Ok)?;
+                self.batch.held.push(Output::Admit(client, token));
+                return Ok(());
             }
             Ask::Shutdown => {
                 self.batch.held.push(Output::Shutdown);
@@ -407,6 +421,7 @@ impl<S: Store> Server<S> {
                 Effect::Ended(attempt) => {
                     self.marks.note_end(&attempt);
                     self.store.add_attempt(&attempt)?;
+                    self.clear_container(&attempt);
                     for (node, _) in attempt.places() {
                         self.batch.ended.push((node, attempt.id));
                         self.nodes
@@ -415,7 +430,10 @@ impl<S: Store> Server<S> {
                             .for_each(|node| node.idle_since = now);
                     }
                 }
-                Effect::Changed(job) => drop(self.batch.changed.insert(job)),
+                Effect::Changed(job) => {
+                    self.batch.changed.insert(job);
+                    self.applications.stir(job);
+                }
                 Effect::Finished(job) => self.finish(*job, now)?,
             }
         }
@@ -438,6 +456,7 @@ impl<S: Store> Server<S> {
         self.programs.remove(&job.id);
         self.newest.take_if(|(newest, _)| *newest == job.id);
         self.marks.forget(job.id);
+        self.clear_application(job.id);
         self.relays.forget(job.id);
         self.pruner.note_finish(now);
         let watchers: Vec<_> = self.watchers(job.id).collect();

@@ -9,6 +9,7 @@ use allot_core::{
     DeviceId, EndedAttempt, Job, JobId, LastAttempt, NodeId, NodeSpec, OutageCause, PastUse, State,
     Time,
 };
+use allot_protocol::application::Outline;
 use allot_protocol::client::{Holder, Submission};
 use allot_protocol::token::Digest;
 use allot_protocol::{Account, Environment, OsText, Protection, Spec};
@@ -63,6 +64,8 @@ pub struct Recalled {
     pub last_node: u32,
     pub last_token: u64,
     pub tokens: Vec<TokenRecord>,
+    /// Spark has been let in at some time.
+    pub has_front: bool,
 }
 
 /// A node, as it was when it last joined.
@@ -123,6 +126,17 @@ pub trait Store {
     fn put_node(&mut self, id: NodeId, name: &str, record: Option<&NodeRecord>) -> Result<()>;
     fn add_token(&mut self, token: &TokenRecord) -> Result<()>;
     fn delete_token(&mut self, id: u64) -> Result<()>;
+    /// For an id that has been given out ahead of its job.
+    fn put_last_id(&mut self, id: JobId) -> Result<()>;
+    /// What the front end for Spark remembers.
+    fn put_front(&mut self, memory: &str) -> Result<()>;
+    fn put_application(
+        &mut self,
+        job: JobId,
+        outline: &Outline,
+        notes: &str,
+        is_open: bool,
+    ) -> Result<()>;
     /// Also erases their environments.
     fn delete_jobs(&mut self, jobs: &[JobId]) -> Result<()>;
     /// Returns once the writes are on disk.
@@ -149,4 +163,9 @@ pub trait Store {
     fn last_attempts(&self, job: JobId) -> Result<Vec<LastAttempt>>;
     /// The last attempt of the first task that failed, or else of the first that was cancelled.
     fn failure(&self, job: JobId) -> Result<Option<EndedAttempt>>;
+    fn front(&self) -> Result<Option<String>>;
+    /// Newest first.
+    fn applications(&self, are_open: bool, limit: u32) -> Result<Vec<JobId>>;
+    fn outline(&self, job: JobId) -> Result<Option<Outline>>;
+    fn notes(&self, job: JobId) -> Result<Option<String>>;
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use allot_core::{EndedAttempt, Job, Outcome, QueuePath, StopCause, User};
+use allot_core::{EndedAttempt, Job, Outcome, QueuePath, Request, StopCause, User};
 
 use crate::{Omission, Tasks, Trace, TraceJob};
 
@@ -16,18 +16,18 @@ impl Trace {
         user: Arc<User>,
         attempts: &[EndedAttempt],
     ) {
-        let runs = attempts.iter().filter(|attempt| match attempt.outcome {
+        let ran = attempts.iter().filter(|attempt| match attempt.outcome {
             Outcome::Ran { stopped, .. } => stopped != Some(StopCause::Reclaimed) || !job.restarts,
             _ => false,
         });
-        let runs: Vec<_> = runs.map(|run| (run.id.index, run.ended.since(run.started))).collect();
+        let runs: Vec<_> = ran.clone().map(|run| (run.id.index, run.ended.since(run.started))).collect();
         let (counts, tasks) = (job.counts(), runs.chunk_by(|one, other| one.0 == other.0).count());
         self.omit(Omission::Unfinished, counts.pending + counts.running);
         self.omit(Omission::NeverStarted, counts.finished().saturating_sub(tasks as u64));
         if runs.is_empty() {
             return;
         }
-        self.jobs.push(TraceJob {
+        let whole = TraceJob {
             id: job.id.to_string(),
             name: Some(name.to_owned()),
             user: Some(user),
@@ -39,7 +39,23 @@ impl Trace {
             priority: job.priority,
             at_most: job.at_most,
             restarts: job.restarts,
-            tasks: Tasks::Each(runs),
-        });
+            tasks: Tasks::Each(Vec::new()),
+        };
+        if job.master.is_none() {
+            return self.jobs.push(TraceJob { tasks: Tasks::Each(runs), ..whole });
+        }
+        // An application's tasks differ, and when each was asked for is not kept.
+        for (run, span) in ran.rev().zip(runs.into_iter().rev()) {
+            let amounts = run.grant.amounts();
+            let demands = amounts.iter().map(|(resource, amount)| (resource.clone(), amount.into()));
+            self.jobs.push(TraceJob {
+                id: format!("{}.{}", job.id, run.id.index),
+                submitted: if run.id.index == 1 { job.submitted } else { run.started },
+                request: Request { demands: demands.collect(), node: None, ..whole.request.clone() },
+                restarts: true,
+                tasks: Tasks::Each(vec![span]),
+                ..whole.clone()
+            });
+        }
     }
 }

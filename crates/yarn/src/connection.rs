@@ -10,18 +10,13 @@ use base64::prelude::BASE64_STANDARD;
 use prost::Message;
 
 use crate::Fault;
-use crate::digest::{Challenge, Exchange};
+use crate::digest::{Challenge, Exchange, random};
 use crate::frame::{Incoming, Outgoing};
 use crate::messages::rpc::{
-    CONTEXT_CALL, Context, Method, PROTOBUF, RequestHeader, ResponseHeader, SASL_CALL, Sasl,
-    SaslState, User, Way,
+    CONTEXT_CALL, Context, GREETING, Method, PLAIN, PROTOBUF, RequestHeader, ResponseHeader, SASL,
+    SASL_CALL, Sasl, SaslState, User, Way,
 };
 use crate::messages::{Call, Token};
-
-/// With version 9 and service class 0.
-const GREETING: &[u8] = b"hrpc\x09\0";
-const PLAIN: u8 = 0;
-const SASL: u8 = 0xdf;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Identity {
@@ -135,12 +130,6 @@ fn connect(address: &str, patience: Duration) -> io::Result<TcpStream> {
         outcome = outcome.or_else(|_| TcpStream::connect_timeout(place, each));
     }
     outcome
-}
-
-fn random() -> io::Result<[u8; 16]> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
-    Ok(bytes)
 }
 
 /// A socket's own timeouts start anew with each byte.

@@ -1,6 +1,13 @@
 //! SASL's DIGEST-MD5 (RFC 2831), with neither signing nor encryption.
 
+use std::io;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use crate::Fault;
+
+const REALM: &str = "default";
 
 /// What the two proofs of one exchange are made from.
 pub(crate) struct Exchange<'a> {
@@ -17,7 +24,43 @@ pub(crate) struct Challenge {
     nonce: String,
 }
 
+pub(crate) fn random() -> io::Result<[u8; 16]> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+    Ok(bytes)
+}
+
 impl Challenge {
+    pub(crate) fn new() -> io::Result<Self> {
+        Ok(Self { realm: REALM.to_owned(), nonce: BASE64_STANDARD.encode(random()?) })
+    }
+
+    pub(crate) fn text(&self) -> String {
+        let [realm, nonce] = [&self.realm, &self.nonce].map(|it| quoted(it));
+        format!("realm={realm},nonce={nonce},qop=\"auth\",charset=utf-8,algorithm=md5-sess")
+    }
+
+    /// If a response is right: the token's identifier, and the server's last words.
+    pub(crate) fn judge(
+        self,
+        response: &[u8],
+        password_of: impl FnOnce(&[u8]) -> Vec<u8>,
+    ) -> Option<(Vec<u8>, String)> {
+        let [user, uri, client_nonce, proof] =
+            ["username", "digest-uri", "cnonce", "response"].map(|name| field(response, name));
+        let identifier = BASE64_STANDARD.decode(user.as_ref()?).ok()?;
+        let exchange = Exchange {
+            user: &user?,
+            password: &BASE64_STANDARD.encode(password_of(&identifier)),
+            uri: &uri?,
+            challenge: self,
+            client_nonce: &client_nonce?,
+        };
+        // A nonce gets one guess, so the time that this takes tells nothing.
+        let is_right = proof? == exchange.proof("AUTHENTICATE");
+        is_right.then(|| (identifier, format!("rspauth={}", exchange.proof(""))))
+    }
+
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Fault> {
         let [realm, nonce, qualities] = ["realm", "nonce", "qop"].map(|name| field(bytes, name));
         if qualities.is_some_and(|list| list.split(',').all(|quality| quality.trim() != "auth")) {

@@ -18,6 +18,12 @@ impl Outgoing {
         self
     }
 
+    pub(crate) fn with_encoded(mut self, message: &[u8]) -> Self {
+        prost::encoding::encode_varint(message.len() as u64, &mut self.0);
+        self.0.extend(message);
+        self
+    }
+
     pub(crate) fn append_to(self, bytes: &mut Vec<u8>) {
         bytes.extend(u32::try_from(self.0.len()).unwrap_or(u32::MAX).to_be_bytes());
         bytes.extend(self.0);
@@ -42,7 +48,12 @@ impl Incoming {
         if source.take(length.into()).read_to_end(&mut bytes)? < length as usize {
             return Err(Fault::Closed);
         }
-        Ok(Self { bytes, taken: 0 })
+        Ok(Self::new(bytes))
+    }
+
+    /// From what follows a frame's length.
+    pub(crate) fn new(bytes: Vec<u8>) -> Self {
+        Self { bytes, taken: 0 }
     }
 
     pub(crate) fn take<M: Message + Default>(&mut self) -> Result<M, Fault> {

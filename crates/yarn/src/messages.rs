@@ -3,6 +3,8 @@
 //! A field is `required` here if it is always sent, and if its default will do when it is absent.
 
 mod client;
+mod cluster;
+mod launch;
 mod master;
 mod node;
 mod records;
@@ -11,6 +13,8 @@ pub(crate) mod rpc;
 use prost::Message;
 
 pub use self::client::*;
+pub use self::cluster::*;
+pub use self::launch::*;
 pub use self::master::*;
 pub use self::node::*;
 pub use self::records::*;
@@ -37,13 +41,18 @@ calls! { "ApplicationClientProtocolPB":
     submitApplication(Submit) -> Empty;
     getApplicationReport(GetReport) -> Reported;
     getContainers(GetContainers) -> ContainerReports;
-    forceKillApplication(Kill) -> Empty;
+    forceKillApplication(Kill) -> Killed;
+    getApplications(GetReports) -> Reports;
+    getClusterMetrics(GetMetrics) -> Measured;
+    getClusterNodes(GetNodes) -> NodeReports;
+    getQueueInfo(GetQueue) -> QueueReported;
+    getResourceTypeInfo(GetTypes) -> TypeReports;
 }
 
 calls! { "ApplicationMasterProtocolPB":
     registerApplicationMaster(Register) -> Registered;
     allocate(Allocate) -> Allocated;
-    finishApplicationMaster(Finish) -> Empty;
+    finishApplicationMaster(Finish) -> Finished;
 }
 
 calls! { "ContainerManagementProtocolPB":

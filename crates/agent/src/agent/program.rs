@@ -1,10 +1,12 @@
 //! From what the server sends to the process that a keeper starts.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use allot_core::{Grant, Resource};
 use allot_protocol::agent::{Guest, Launch};
+use allot_protocol::application::CONTAINER;
 use allot_protocol::keeper::{Bounds, Files, Program};
 use allot_protocol::{Account, Command, Guard, OsText, Stream};
 
@@ -12,10 +14,11 @@ use super::{Setup, meeting};
 use crate::remote::log;
 use crate::variables;
 
-/// `prepared` are the variables from its devices' plugins.
+/// `prepared` are the variables from its devices' plugins, and `scratch` is a container's folder.
 pub(super) fn of_task(
     launch: &Launch,
     prepared: BTreeMap<String, String>,
+    scratch: Option<PathBuf>,
     setup: &Setup,
 ) -> Program {
     let Launch { start, account, spec, environment, line, attach, meeting, .. } = launch;
@@ -24,6 +27,8 @@ pub(super) fn of_task(
         Command::EachLine(_) => {
             ["/bin/sh", "-c", "--"].map(OsText::from).into_iter().chain(line.clone()).collect()
         }
+        // The keeper's own program, which the user need have no path to.
+        Command::Application => ["/proc/self/exe", CONTAINER].map(OsText::from).into(),
     };
     let streams = Stream::both(start.attempt.index, start.rank);
     let [output, error] = streams.map(|stream| spec.path(start.attempt.job, stream, &setup.logs));
@@ -38,7 +43,8 @@ pub(super) fn of_task(
     Program {
         account: account.clone(),
         words,
-        folder: spec.folder.clone(),
+        is_told_first: scratch.is_some(),
+        folder: scratch.map_or_else(|| spec.folder.clone(), Into::into),
         environment: Arc::clone(environment),
         variables,
         attach: attach.clone(),
@@ -55,6 +61,7 @@ pub(super) fn of_guest(guest: Guest, account: Option<Account>) -> Program {
         variables: BTreeMap::new(),
         attach: Some(guest.attach),
         files: None,
+        is_told_first: false,
     }
 }
 

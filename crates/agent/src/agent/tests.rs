@@ -2,8 +2,9 @@ use std::io;
 use std::sync::Arc;
 
 use allot_core::{DeviceId, Grant, JobId, Loss, OutageCause, Resource};
+use allot_protocol::application::{Brief, Spent};
 use allot_protocol::keeper::FromKeeper;
-use allot_protocol::{Command, Spec};
+use allot_protocol::{Account, Command, Spec};
 
 use super::*;
 use crate::{DeviceHost, KeeperEvent, PluginCall, Remains};
@@ -63,6 +64,19 @@ impl Host for Notebook {
     fn delete_logs(&mut self, jobs: Vec<JobId>) {
         self.calls.push(format!("logs of {jobs:?} deleted"));
     }
+
+    fn make_scratch(
+        &mut self,
+        _: AttemptId,
+        _: Option<&Account>,
+        _: &Brief,
+    ) -> io::Result<PathBuf> {
+        Err(io::ErrorKind::StorageFull.into())
+    }
+
+    fn delete_scratch(&mut self, spent: &Spent) {
+        self.calls.push(format!("scratch of {spent:?} deleted"));
+    }
 }
 
 fn start(index: u32) -> Start {
@@ -94,6 +108,7 @@ fn launch(index: u32) -> ToAgent {
         spec,
         environment,
         line: None,
+        brief: None,
         attach: None,
         meeting: None,
     }))

@@ -31,6 +31,8 @@ const FORWARDED: [Signal; 10] = {
 pub(super) struct Process {
     pub(super) program: Program,
     stage: Stage,
+    /// Once it has started.
+    pid: Option<Pid>,
     client: Option<Channel>,
     /// In place of a client that hands its streams over.
     relay: Option<Relay>,
@@ -73,6 +75,7 @@ impl Process {
         let mut process = Self {
             program,
             stage: Stage::Attaching,
+            pid: None,
             client: None,
             relay: None,
             has_hung_up: false,
@@ -105,7 +108,10 @@ impl Process {
     fn start(&mut self, mut handover: Option<Handover<OwnedFd>>, spawner: &mut Spawner) {
         self.has_terminal = handover.as_ref().is_some_and(|handover| handover.is_terminal);
         self.stage = match spawner.spawn(&self.program, handover.as_ref()) {
-            Ok(child) => Stage::Running(child),
+            Ok(child) => {
+                self.pid = Some(child.pid);
+                Stage::Running(child)
+            }
             Err(error) if is_shortage(error) => {
                 if self.retry_at().is_none() {
                     super::log(&format_args!("a task is delayed: cannot start a process: {error}"));
@@ -279,6 +285,12 @@ impl Process {
         if let Some(client) = &mut self.client {
             client.send(&FromKeeper::Ended(outcome.clone()));
         }
+    }
+
+    /// Its group may outlive it.
+    pub(super) fn has_in_group(&self, other: Pid) -> bool {
+        let group = rustix::process::getpgid(Some(other)).ok();
+        self.pid.is_some_and(|own| own == other || Some(own) == group)
     }
 
     /// Signals its process group, as a terminal would.

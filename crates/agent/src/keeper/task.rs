@@ -10,7 +10,7 @@ use allot_protocol::keeper::Program;
 use allot_protocol::relay::{Cue, FromTask, Packet, Strand};
 use rustix::event::PollFd;
 use rustix::io::Errno;
-use rustix::process::{Signal, WaitOptions};
+use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::process::Process;
 use super::spawn::Spawner;
@@ -21,6 +21,8 @@ use crate::processes::{descendants, signal_each};
 const LINGER: Duration = Duration::from_millis(200);
 /// and then no more grace than this, since nothing of theirs is worth a checkpoint.
 const LEFTOVERS_GRACE: Duration = Duration::from_secs(2);
+/// For a program that is told to stop before the rest of its task.
+const HEAD_START: Duration = Duration::from_secs(2);
 /// How often to look for processes that were forked during a kill.
 const KILL_AGAIN: Duration = Duration::from_millis(250);
 /// Each takes descriptors, and a keeper that has none left cannot find the processes to kill.
@@ -44,6 +46,8 @@ pub(super) struct Task {
     lease_ends: Option<Duration>,
     /// When the server ordered it to stop.
     cancelled: Option<Instant>,
+    /// When the processes that have not had SIGTERM yet are due for it.
+    rest_due: Option<Instant>,
     phase: Phase,
 }
 
@@ -78,6 +82,7 @@ impl Task {
             stopped: None,
             lease_ends: None,
             cancelled: None,
+            rest_due: None,
             phase: Phase::Running,
         }
     }
@@ -156,6 +161,10 @@ impl Task {
             );
         }
         let now = Instant::now();
+        if self.rest_due.take_if(|due| *due <= now).is_some() {
+            let rest = descendants().into_iter().filter(|&pid| !self.leader.has_in_group(pid));
+            tell_to_stop(&rest.collect::<Vec<_>>());
+        }
         if self.leader.has_hung_up() {
             self.stop(StopCause::HungUp);
         } else if self.time_limit().is_some_and(|limit| limit <= now) {
@@ -188,7 +197,7 @@ impl Task {
                 self.processes().filter_map(Process::retry_at).chain(self.time_limit()).min()
             }
             Phase::Lingering(due) => Some(due),
-            Phase::Stopping(due) => due,
+            Phase::Stopping(due) => due.into_iter().chain(self.rest_due).min(),
             Phase::Delivering(since) if self.leader.is_delivered() => Some(since + LAST_OUTPUT),
             Phase::Delivering(since) => self.cancelled.map(|at| at.max(since) + LAST_OUTPUT),
         };
@@ -228,9 +237,12 @@ impl Task {
     }
 
     fn terminate(&mut self, grace: Duration) {
-        let processes = descendants();
-        signal_each(&processes, Signal::TERM);
-        signal_each(&processes, Signal::CONT);
+        let mut processes = descendants();
+        if self.leader.program.is_told_first && self.leader.outcome().is_none() {
+            processes.retain(|&pid| self.leader.has_in_group(pid));
+            self.rest_due = Some(Instant::now() + HEAD_START);
+        }
+        tell_to_stop(&processes);
         // An interactive shell ignores SIGTERM.
         for (_, process) in self.processes_mut() {
             process.withdraw(StopCause::Cancelled);
@@ -264,4 +276,9 @@ impl Task {
         }
         End { start: self.start.clone(), outcome, at: self.start.at + self.began.elapsed() }
     }
+}
+
+fn tell_to_stop(processes: &[Pid]) {
+    signal_each(processes, Signal::TERM);
+    signal_each(processes, Signal::CONT);
 }

@@ -18,6 +18,30 @@ Examples:
   allot spark check --conf spark.executor.cores=8 \\
     --conf spark.executor.resource.gpu.amount=1 --conf spark.task.resource.gpu.amount=0.25")]
     Check(Check),
+    /// Print the variables that send `spark-submit --master yarn` to allot, for a shell to evaluate
+    ///
+    /// Has the server listen for Spark, and writes a folder of Hadoop's settings and a private file
+    /// with your token. The settings for HDFS and Hive in HADOOP_CONF_DIR are kept.
+    #[command(after_help = "\
+Example:
+  eval \"$(allot spark env)\"
+  spark-submit --master yarn --queue etl --conf spark.executor.resource.gpu.amount=1 \\
+    --conf spark.task.resource.gpu.amount=0.25 job.py")]
+    Env(Env),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Env {
+    /// Where Spark puts an application's files. Every node must see it at this path
+    ///
+    /// By default `staging` under [yarn], or else a folder in ~/.local/state/allot-spark.
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) staging: Option<PathBuf>,
+    /// Keep the settings in this folder, and not those in HADOOP_CONF_DIR and YARN_CONF_DIR
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) hadoop_conf: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) format: Format,
 }
 
 #[derive(Debug, Args)]

@@ -107,6 +107,7 @@ fn start_through(mut keeper: Channel, site: &Site) -> Result<()> {
     environment.variables.extend(given.map(|entry| OsString::from_iter(entry).into()));
     let words = iter::once(command.get_program()).chain(command.get_args());
     keeper.send(&ToKeeper::StartServer(Program {
+        is_told_first: false,
         account: None,
         words: words.map(OsText::from).collect(),
         folder: "/".into(),

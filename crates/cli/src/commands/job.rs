@@ -75,7 +75,7 @@ fn describe_job(table: &mut Table, JobView { progress, spec, standing, .. }: &Jo
     if let Some(array) = &spec.array {
         let at_most = job.at_most.map(|most| format!("%{most}")).unwrap_or_default();
         table.field("tasks", format!("{array}{at_most}: {}", render::counts(job.counts())));
-        if let Some(failure) = &progress.failure {
+        if let Some(failure) = progress.failure.as_ref().filter(|_| job.master.is_none()) {
             let outcome = reason::attempt(failure);
             table.field("cause", format!("task {}.{} {outcome}", job.id, failure.id.index));
         }
@@ -84,7 +84,17 @@ fn describe_job(table: &mut Table, JobView { progress, spec, standing, .. }: &Jo
     table.optional("warning", reason::silence(progress));
     table.optional("cause", reason::failed_dependency(job));
     queue::reclaims(&job.reclaims).into_iter().for_each(|clause| table.field("reclaim", clause));
-    if standing.has_control() {
+    if let Some((application, master)) = progress.application.as_ref().zip(job.master.as_ref()) {
+        table.field("application", &application.id);
+        table.field(
+            "master",
+            format!("task {}.{}: {}", job.id, master.index, render::request(&master.request)),
+        );
+        table.optional("pages", application.url.as_ref());
+        let lines = application.diagnostics.iter().flat_map(|text| text.lines());
+        let names = std::iter::once("diagnostics").chain(std::iter::repeat(""));
+        names.zip(lines).for_each(|(name, line)| table.field(name, line.replace('\t', "    ")));
+    } else if standing.has_control() {
         table.field("command", command(spec));
         table.field("folder", spec.folder.display());
     }
@@ -138,6 +148,7 @@ fn describe_attempts(table: &mut Table, view: &JobView, task: &TaskView, site: &
 fn command(spec: &Spec) -> String {
     match &spec.command {
         Command::EachLine(path) => format!("each line of {}", path.display()),
+        Command::Application => "what the application's master says".to_owned(),
         Command::Words(words) => {
             let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
             shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_default()

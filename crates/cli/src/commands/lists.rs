@@ -62,7 +62,7 @@ fn job_row(JobView { progress, spec, .. }: &JobView) -> [String; 9] {
         render::shortened(&spec.name),
         user.to_string(),
         queue.short().to_owned(),
-        counts.state().name().to_owned(),
+        progress.job.state().name().to_owned(),
         format!("{}/{}", counts.finished(), counts.total()),
         render::request(request),
         started.map(|started| render::span(started, *finished)).unwrap_or_default(),

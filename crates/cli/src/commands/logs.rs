@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use allot_core::{IndexSet, JobId, Outcome};
+use allot_core::{IndexSet, JobId, MAX_TASKS, Outcome};
 use allot_protocol::client::{JobView, Progress, Standing};
 use allot_protocol::reader::Part;
 use allot_protocol::{Bytes, Spec, Stream};
@@ -36,8 +36,10 @@ pub(super) fn logs(site: &Site, args::Logs { target, follow, label }: &args::Log
         note(format_args!("job {} has no log: its output went to `allot run`", target.job));
         return Ok(());
     }
-    let (left, ranks) =
-        (target.tasks.clone().unwrap_or_else(|| spec.tasks()), progress.job.request.nodes.get());
+    // An application's tasks come as it runs.
+    let all =
+        if progress.job.master.is_some() { (1..=MAX_TASKS as u32).into() } else { spec.tasks() };
+    let (left, ranks) = (target.tasks.clone().unwrap_or(all), progress.job.request.nodes.get());
     let mut printer = Printer {
         job: target.job,
         ranks,
@@ -101,7 +103,8 @@ struct Cursor {
 impl Printer<'_> {
     /// Prints what is new from the tasks that have started.
     fn print(&mut self, Progress { job, .. }: &Progress) -> Result<()> {
-        let mut started = self.left.clone();
+        let mut started =
+            job.tasks_so_far().map_or_else(|| self.left.clone(), |all| &all & &self.left);
         if let Some(untried) = job.untried() {
             started -= untried;
         }
@@ -117,7 +120,12 @@ impl Printer<'_> {
             let mut streams = (0..self.ranks).flat_map(|rank| Stream::both(index, rank));
             streams.try_for_each(|stream| self.print_file(stream, !unfinished.contains(index)))?;
         }
-        self.left = &self.left & &unfinished;
+        if job.master.is_some() && job.finished.is_none() {
+            started -= &unfinished;
+            self.left -= &started;
+        } else {
+            self.left = &self.left & &unfinished;
+        }
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use allot_core::State;
 use allot_protocol::client::{Ask, Reply};
 use allot_protocol::encode;
 use allot_server::{Daemon, DaemonError, Mode, Options, Reach};
+use allot_yarn::manager::Words;
 
 use crate::args::{Lifetime, Serve, Shutdown};
 use crate::client::start::{self, Verdict};
@@ -145,7 +146,8 @@ fn configuration(site: &Site, args: &Serve) -> Result<Option<ConfigFile>> {
 
 fn options(site: &Site, args: &Serve, mode: Mode, reach: Reach) -> Result<Options> {
     let (home, config) = (site.home.clone(), configuration(site, args)?);
-    let options = Options::discover(home, config, visible_devices(), mode, reach)?;
+    let words = Words { refusal: reason::refusal, wait: reason::wait, attempt: reason::attempt };
+    let options = Options::discover(home, config, visible_devices(), mode, reach, words)?;
     Ok(Options { rehost: args.rehost, ..options })
 }
 

@@ -62,12 +62,16 @@ pub(crate) fn job(view: &JobView, site: &Site) -> Value {
         _ if !is_shown => (None, None),
         Command::Words(words) => (Some(words.iter().map(text).collect::<Vec<_>>()), None),
         Command::EachLine(path) => (None, Some(text(path))),
+        Command::Application => (None, None),
     };
     let demands = job.request.demands.iter().filter(|(_, demand)| !demand.amount.is_zero());
     let gpu = job.request.demands.get(&Resource::Gpu).cloned().unwrap_or_default();
     let running =
         job.running().map(|(id, task)| merged(json!({ "index": id.index }), running(nodes, task)));
     let succeeded = (job.state() == State::Succeeded).then_some(0);
+    let application = progress.application.as_ref().zip(job.master.as_ref()).map(|(own, master)| {
+        json!({ "id": own.id, "master": master.index, "url": own.url, "diagnostics": own.diagnostics })
+    });
     json!({
         "id": job.id,
         "name": spec.name,
@@ -82,7 +86,8 @@ pub(crate) fn job(view: &JobView, site: &Site) -> Value {
         "warnings": view.notices.iter().map(outage::notice_json).collect::<Vec<_>>(),
         "command": words,
         "each_line": each_line,
-        "folder": is_shown.then(|| text(&spec.folder)),
+        "application": application,
+        "folder": (is_shown && job.master.is_none()).then(|| text(&spec.folder)),
         "output": spec.array.is_none().then(|| output(view, 0, site)),
         "array": spec.array,
         "at_most": job.at_most,
@@ -178,6 +183,7 @@ fn wait(wait: &Wait) -> Value {
             json!({ "kind": "running_jobs", "queue": queue, "user": user, "at_most": most })
         }
         Wait::Limit(excess) => merged(json!({ "kind": "limit" }), queue::excess(excess)),
+        Wait::Masters(excess) => merged(json!({ "kind": "masters" }), queue::excess(excess)),
         Wait::LimitHeld { queue, job } => {
             json!({ "kind": "limit_held", "queue": queue, "behind": job })
         }

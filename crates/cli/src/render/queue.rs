@@ -98,6 +98,16 @@ pub(super) fn over_limit(excess: &Excess) -> String {
     format!("it needs {}, and {}, {}", needed(excess), limited(excess), used(excess))
 }
 
+pub(super) fn crowded(excess: &Excess) -> String {
+    format!(
+        "its master needs {}, and the masters in {} get half of its limit, {}, {}",
+        needed(excess),
+        name(&excess.queue),
+        bound(excess),
+        used(excess)
+    )
+}
+
 pub(super) fn running_jobs(queue: &QueuePath, user: Option<&str>, most: u32) -> String {
     let jobs = plural(most.into(), "running job");
     format!("{} allows {}{jobs}, and has no room for another", name(queue), each_user(user))

@@ -43,6 +43,14 @@ pub(crate) fn refusal(refusal: &Refusal) -> String {
         Refusal::NoSuchToken(id) => format!("you have no token {id}"),
         Refusal::TooManyTokens(most) => format!("a user may have {most} tokens; revoke one"),
         Refusal::Queue(refusal) => queue::refusal(refusal),
+        Refusal::BesideMaster(held) => format!(
+            "this request can never run: it would fit only without the application's own master, \
+             which holds {}",
+            list(held.iter().map(|(resource, amount)| demand(resource, &amount.into())))
+        ),
+        Refusal::Application(job) => format!(
+            "job {job} is an application, and only its master knows what its tasks run; submit it again"
+        ),
         Refusal::NoSuchJob(job) => format!("there is no job {job}"),
         Refusal::NoSuchNode { known, .. } if known.is_empty() => "no node is ready".to_owned(),
         Refusal::NoSuchNode { node, known } => {
@@ -123,6 +131,7 @@ pub(crate) fn wait(wait: &Wait) -> String {
             queue::running_jobs(queue, user.as_deref(), *most)
         }
         Wait::Limit(excess) => queue::over_limit(excess),
+        Wait::Masters(excess) => queue::crowded(excess),
         Wait::LimitHeld { queue, job } => format!(
             "what is left of the limit of {} is kept for job {job}, which is ahead in line",
             queue::name(queue)
@@ -194,6 +203,7 @@ pub(crate) fn wait_in_brief(wait: &Wait) -> String {
         Wait::Stopped(_) => "its queue is stopped".to_owned(),
         Wait::RunningJobs { .. } => "at the limit of running jobs".to_owned(),
         Wait::Limit(excess) => format!("at the limit of {}", excess.resource),
+        Wait::Masters(_) => "at the limit for masters".to_owned(),
         Wait::NotSafe(_) => "waits to be safe".to_owned(),
         Wait::Reclaiming { victims, .. } => format!("reclaims {}", queue::tasks(victims)),
     }

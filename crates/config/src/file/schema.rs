@@ -68,6 +68,7 @@ struct Node {
     #[serde(deserialize_with = "plugins::tables")]
     plugins: Vec<plugins::Table>,
     claim_dir: Option<PathBuf>,
+    scratch: Option<PathBuf>,
     isolation: IsolationConfig,
     address: Option<String>,
     runs_tasks: Option<bool>,
@@ -131,6 +132,7 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<(Config, Offsets), Mist
     config.node.resources_file = node.resources_file.map(|path| folder.join(path));
     config.node.resources_component = node.resources_component;
     config.node.claim_dir = node.claim_dir.map(|path| folder.join(path));
+    config.node.scratch = node.scratch.map_or(config.node.scratch, |path| folder.join(path));
     config.node.isolation = node.isolation;
     config.node.folder = Some(folder.to_owned());
 

@@ -37,7 +37,7 @@ impl Table {
     }
 }
 
-fn listen(text: &Spanned<String>) -> Result<SocketAddr, Mistake> {
+pub(super) fn listen(text: &Spanned<String>) -> Result<SocketAddr, Mistake> {
     let message = "expected an IP address and a port, such as \"0.0.0.0:7466\" for every network";
     let numeric = text.get_ref().replace("localhost:", "127.0.0.1:");
     numeric.parse().map_err(|_| Mistake::at(text, message))

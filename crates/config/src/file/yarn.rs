@@ -15,12 +15,16 @@ use crate::YarnConfig;
 pub(super) struct Table {
     pub(super) conf: Option<Spanned<PathBuf>>,
     names: BTreeMap<Spanned<String>, Spanned<String>>,
+    listen: Option<Spanned<String>>,
+    staging: Option<PathBuf>,
 }
 
 impl Table {
     pub(super) fn config(&self, folder: &Path) -> Result<YarnConfig, Mistake> {
         let conf = self.conf.as_ref().map(|conf| folder.join(conf.get_ref()));
-        let mut yarn = YarnConfig { conf, ..YarnConfig::default() };
+        let listen = self.listen.as_ref().map(super::server::listen).transpose()?;
+        let staging = self.staging.as_ref().map(|staging| folder.join(staging));
+        let mut yarn = YarnConfig { conf, listen, staging, ..YarnConfig::default() };
         for (own, name) in &self.names {
             let resource = own.get_ref().parse().map_err(|error| Mistake::at(own, error))?;
             if matches!(resource, Resource::Cpu | Resource::Memory) {

@@ -284,6 +284,34 @@ impl Queues {
         left
     }
 
+    /// Of the limits on a lane, if only these loads ran, each in its lane and its part.
+    pub(crate) fn left_beside(
+        &self,
+        lane: BranchId,
+        part: usize,
+        loads: &[(BranchId, usize, Amounts)],
+    ) -> Amounts {
+        let mut left = Amounts::default();
+        for (id, limits, _) in self.limited(lane) {
+            let mut used = Tally::new(self.parts.len());
+            let within = loads.iter().filter(|&&(lane, ..)| self.is_within(lane, id));
+            within.for_each(|(_, part, load)| used.add(*part, load));
+            left.tighten(&limits.left(&used, part));
+        }
+        left
+    }
+
+    /// Where a load does not fit in half of a queue's limit, beside what is used of that.
+    pub(crate) fn beyond_half(
+        &self,
+        id: BranchId,
+        used: &Amounts,
+        load: &Amounts,
+    ) -> Option<Excess> {
+        let half = self.queue(id).limit.0.map(|limit| Amount::from_units(limit.units() / 2));
+        self.beyond(id, &Amounts(half), used, load)
+    }
+
     /// The lowest branch from this one up in which no further job may run.
     pub(crate) fn with_enough_jobs(&self, from: BranchId) -> Option<(BranchId, u32)> {
         self.upwards(from).find_map(|id| {

@@ -25,6 +25,7 @@ pub(crate) struct Entry {
     pub(crate) load: Amounts,
     pub(crate) since: Time,
     pub(crate) is_protected: bool,
+    pub(crate) is_master: bool,
     /// `None` once it has been told to stop. It then counts only against limits.
     pub(crate) seat: Option<Seat>,
 }

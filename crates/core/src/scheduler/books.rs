@@ -17,6 +17,10 @@ impl Scheduler {
     /// For a job that has been added to its queue.
     pub(super) fn insert(&mut self, mut job: Job) {
         self.dependents.extend(job.after.iter().map(|dependency| (dependency.job, job.id)));
+        if job.master.is_some() {
+            self.applications.insert(job.id);
+            self.are_masters_stale = true;
+        }
         if job.request.demands.values().any(|demand| demand.memory.is_some()) {
             let loads = (self.usable_nodes(&job))
                 .filter_map(|(node, _)| node.empty_room().least(&job.request));
@@ -46,6 +50,7 @@ impl Scheduler {
             (place(job), Arc::clone(&job.request));
         let result = edit(job);
         self.effects.push_back(Effect::Changed(id));
+        self.are_masters_stale |= job.master.is_some();
         let after @ (_, new_rank, is_begun) = place(job);
         if before == after && Arc::ptr_eq(&request, &job.request) {
             return Ok(result);
@@ -213,6 +218,7 @@ impl Scheduler {
             load,
             since: task.started,
             is_protected,
+            is_master: job.is_master(attempt.index),
             seat: (!task.is_leaving()).then_some(seat),
         };
         self.queues.enter(serial, entry);

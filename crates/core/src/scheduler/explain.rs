@@ -10,7 +10,7 @@ use crate::nodes::{Counter, Node, Tenant};
 use crate::placement::Room;
 use crate::{
     Amount, AttemptId, DeviceId, Entitlement, Job, JobId, Label, NodeId, Outage, QueuePath,
-    QueueUse, Refusal, Stock, Terms, Time, Wait,
+    QueueUse, Refusal, Resource, Stock, Terms, Time, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +46,8 @@ impl Scheduler {
             Some(Wait::Held)
         } else if !job.after.is_empty() {
             Some(Wait::After(job.after.clone()))
+        } else if let Some(excess) = job.master.as_ref().and_then(|it| it.deferral.clone()) {
+            Some(Wait::Masters(excess))
         } else if job.reclaiming > 0 {
             self.reclaiming(job)
         } else if let Some(most) = job.reached_at_most() {
@@ -79,6 +81,15 @@ impl Scheduler {
     /// A queue's amounts on each part of the nodes. None if there is no such queue now.
     pub fn entitlements(&self, queue: &QueuePath) -> impl Iterator<Item = &Entitlement> {
         self.queues.entitlements(queue)
+    }
+
+    /// Those that the nodes have, or that pools can bring.
+    pub fn resources(&self) -> BTreeSet<Resource> {
+        let root = QueuePath::root();
+        let present = self.entitlements(&root).flat_map(|part| part.limit.iter());
+        let offered =
+            self.offers.iter().flat_map(|offer| &offer.node.stocks).map(|it| &it.resource);
+        present.map(|(resource, _)| resource).chain(offered).cloned().collect()
     }
 
     /// Those that the policy has no place for, and that drain.

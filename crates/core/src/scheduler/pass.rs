@@ -35,6 +35,7 @@ impl Scheduler {
         // that has found none, so those are tried again only when nothing else can start.
         let (mut has_moved, mut tries_exempt) = (false, true);
         self.nodes.set_time(now);
+        self.review_masters(now);
         self.wake(woken);
         loop {
             self.tidy(now);

@@ -46,6 +46,7 @@ impl Scheduler {
             load,
             since: now,
             is_protected,
+            is_master: false,
             seat: Some(seat),
         };
         self.queues.enter(serial, entry);

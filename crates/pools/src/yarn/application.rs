@@ -130,8 +130,11 @@ impl Yarn {
     /// With it go any asks, and any containers that hold no agent.
     pub(super) fn finish(&mut self) -> Result<(), YarnError> {
         let Some(Application { id, .. }) = self.ledger.application else { return Ok(()) };
-        let finish =
-            Finish { diagnostics: FAREWELL.to_owned(), outcome: Outcome::Succeeded.into() };
+        let finish = Finish {
+            diagnostics: FAREWELL.to_owned(),
+            outcome: Outcome::Succeeded.into(),
+            tracking_url: None,
+        };
         // Only a registered master can finish it, and its owner can always kill it.
         if self.session.take().is_none_or(|mut session| session.scheduler.call(&finish).is_err()) {
             unless_unknown(self.manager.call(&Kill { id, diagnostics: FAREWELL.to_owned() }))?;

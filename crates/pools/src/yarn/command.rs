@@ -7,7 +7,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use allot_yarn::credentials;
+use allot_yarn::credentials::Credentials;
 use allot_yarn::messages::LaunchContext;
 
 use crate::Recipe;
@@ -34,9 +34,11 @@ fn launch(program: &OsStr, arguments: &[String], token: &str) -> LaunchContext {
     ];
     // On a line of its own, so that it is found with no knowledge of the file's format.
     let secret = format!("\n{MARK}{token}\n");
+    let secrets = [(b"allot".into(), secret.into_bytes())].into();
     LaunchContext {
-        credentials: Some(credentials::of_secrets(&[("allot", secret.as_bytes())])),
+        credentials: Some(Credentials { secrets, ..Credentials::default() }.to_file()),
         command: vec![within_double_quotes(&script.join("; "))],
+        ..LaunchContext::default()
     }
 }
 

@@ -36,6 +36,7 @@ impl Yarn {
             asks: vec![session.demand.ask(self.waiting.len())],
             releases: session.releases.iter().copied().collect(),
             response_id: session.response_id,
+            progress: 0.0,
         }) {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
@@ -69,7 +70,7 @@ impl Yarn {
 
     fn place(&mut self, session: &mut Session, granted: Vec<Container>) -> Starts {
         let mut starts = Starts::new();
-        for Container { id, node, resources, token } in granted {
+        for Container { id, node, resources, token, .. } in granted {
             // It may answer an ask from before the pool's shape was changed.
             let fits = session.demand.is_met_by(&resources);
             let Some(waiter) = fits.then(|| self.waiting.pop_front()).flatten() else {

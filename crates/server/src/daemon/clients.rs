@@ -19,7 +19,7 @@ use mio::{Interest, Registry, Token};
 use super::connection::{Breach, Connection, Remote, Visitor};
 use super::names::{Found, Names, Person};
 use super::rations::Rations;
-use super::{CLIENTS, FIRST_CLIENT, LISTENER};
+use super::{CLIENTS, FIRST_CLIENT, LISTENER, NAMES};
 use crate::{Bearer, Caller, ClientId};
 
 /// From each listener in one turn, so that a flood of connections delays nothing else.
@@ -59,7 +59,7 @@ impl Clients {
         is_shared: bool,
     ) -> io::Result<Self> {
         Ok(Self {
-            names: is_shared.then(|| Names::new(&registry)).transpose()?,
+            names: is_shared.then(|| Names::new(&registry, NAMES)).transpose()?,
             registry,
             welcome,
             operator: operator.into(),

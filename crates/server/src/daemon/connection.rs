@@ -84,6 +84,10 @@ impl Connection {
             }
             _ => {}
         }
+        // What Spark gets must not outlast the token that has asked for it.
+        if let Some(Ask::AdmitSpark { token }) = &mut ask {
+            *token = self.remote.filter(|it| !it.is_vouched).map(|it| it.token);
+        }
         Ok(ask)
     }
 

@@ -202,7 +202,7 @@ pub(super) fn refuse(mut channel: Channel, cause: &dyn std::error::Error, is_fin
 }
 
 /// Its addresses may change and its name may not be known, so a token has both.
-fn own_hosts(takes_ipv6: bool) -> Vec<String> {
+pub(super) fn own_hosts(takes_ipv6: bool) -> Vec<String> {
     let all = nix::ifaddrs::getifaddrs().into_iter().flatten();
     let up =
         all.filter(|it| it.flags.contains(InterfaceFlags::IFF_UP | InterfaceFlags::IFF_RUNNING));

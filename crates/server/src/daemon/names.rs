@@ -9,10 +9,9 @@ use std::time::{Duration, Instant};
 use allot_agent::{Errands, users};
 use allot_core::User;
 use allot_protocol::Account;
-use mio::Registry;
+use mio::{Registry, Token};
 use nix::unistd::{self, Gid, Uid};
 
-use super::NAMES;
 use crate::Caller;
 
 const KEEP_FOR: Duration = Duration::from_secs(30);
@@ -35,8 +34,8 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) fn new(registry: &Registry) -> io::Result<Self> {
-        Ok(Self { known: BTreeMap::new(), lookups: Errands::new(registry, NAMES)? })
+    pub(super) fn new(registry: &Registry, token: Token) -> io::Result<Self> {
+        Ok(Self { known: BTreeMap::new(), lookups: Errands::new(registry, token)? })
     }
 
     /// `None` if the answer is to come from [`take_found`](Self::take_found).

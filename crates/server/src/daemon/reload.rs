@@ -68,7 +68,9 @@ impl Daemon {
         if let Some(pool) = self.server.abandoned_pool(&file.config.pools) {
             return Err(Unfit::Pool(pool.to_owned()));
         }
-        self.configure_door(&file.config)?;
+        let old = self.front.config().clone();
+        self.configure_front(file.config.yarn.clone())?;
+        self.configure_door(&file.config).inspect_err(|_| drop(self.configure_front(old)))?;
         let config = file.own_path().map(|path| path.to_owned().into());
         let record = super::Record { config, ..self.record.clone() };
         if record.config != self.record.config {

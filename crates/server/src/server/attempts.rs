@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use allot_core::{AttemptId, Job, NodeId, Outcome, RankEnd, Running, State, StopCause, Time};
 use allot_protocol::agent::{End, Launch, Meeting, Start, ToAgent};
+use allot_protocol::application::Brief;
 use allot_protocol::{Attach, Command};
 
 use super::{LOCAL, Output, Program, Server};
@@ -75,7 +76,9 @@ impl<S: Store> Server<S> {
 
     pub(super) fn begin(&mut self, attempt: AttemptId, now: Time) -> Result<()> {
         match self.running(attempt) {
-            Some((_, task)) if task.others.is_empty() => self.launch(attempt, 0, None, now),
+            // A container is launched once its master has said what it runs.
+            Some((job, _)) if job.master.is_some() => Ok(()),
+            Some((_, task)) if task.others.is_empty() => self.launch(attempt, 0, None, None, now),
             Some((_, task)) => {
                 self.gangs.insert(attempt, Gang::new(task, &Rank::Due));
                 self.advance(attempt, now)
@@ -235,7 +238,7 @@ impl<S: Store> Server<S> {
                     *state = Rank::Over(Outcome::Withdrawn(StopCause::Cancelled), now)
                 }
                 Rank::Due if self.is_there(node) && (rank == 0 || gang.port.is_some()) => {
-                    self.launch(attempt, rank, gang.port, now)?;
+                    self.launch(attempt, rank, gang.port, None, now)?;
                     *state = Rank::Launched;
                 }
                 Rank::Launched if is_doomed => {
@@ -265,11 +268,12 @@ impl<S: Store> Server<S> {
         Ok(())
     }
 
-    fn launch(
+    pub(super) fn launch(
         &mut self,
         attempt: AttemptId,
         rank: u32,
         port: Option<u16>,
+        brief: Option<Brief>,
         now: Time,
     ) -> Result<()> {
         let (account, spec, environment) = self.program(attempt.job)?;
@@ -277,7 +281,7 @@ impl<S: Store> Server<S> {
         let Some((node, grant)) = task.places().nth(rank as usize) else { return Ok(()) };
         let line = match spec.command {
             Command::EachLine(_) => self.store.line(job.id, attempt.index)?,
-            Command::Words(_) => None,
+            Command::Words(_) | Command::Application => None,
         };
         let lease = job.lease.filter(|_| node != LOCAL);
         let start = Start { rank, port, lease, ..Start::new(attempt, grant.clone(), now) };
@@ -288,7 +292,7 @@ impl<S: Store> Server<S> {
         let is_marked = node == LOCAL && task.others.is_empty() && self.marks.covers(attempt);
         let (time, user) = (job.request.time, self.user_on(node, &job.user));
         let launch =
-            Launch { start, time, user, account, spec, environment, line, attach, meeting };
+            Launch { start, time, user, account, spec, environment, line, brief, attach, meeting };
         let launch = Output::Agent(node, ToAgent::Launch(Box::new(launch)));
         if is_marked && !self.batch.is_urgent {
             self.outbox.push_back(launch);
@@ -298,14 +302,23 @@ impl<S: Store> Server<S> {
         Ok(())
     }
 
-    /// A first rank that knows no address of its own is on the server's machine.
     fn meeting_place(&self, task: &Running) -> String {
-        let own = self.nodes.get(&task.node).and_then(|node| node.address()).map(str::to_owned);
-        let others = task.others.iter().filter_map(|place| self.nodes.get(&place.node));
-        let mut servers = others.filter_map(|node| Some(node.introduction.as_ref()?.server));
-        let server =
-            servers.find(|address| !address.is_loopback()).map(|address| address.to_string());
-        own.or(server).unwrap_or_else(|| "127.0.0.1".to_owned())
+        let others = task.others.iter().map(|place| place.node);
+        self.address_for(task.node, others).unwrap_or_else(|| "127.0.0.1".to_owned())
+    }
+
+    /// Where others reach a node. One that knows no address of its own is on the server's machine.
+    pub(super) fn address_for(
+        &self,
+        node: NodeId,
+        others: impl Iterator<Item = NodeId>,
+    ) -> Option<String> {
+        let own = self.nodes.get(&node).and_then(|node| node.address()).map(str::to_owned);
+        let mut servers =
+            others.filter_map(|id| Some(self.nodes.get(&id)?.introduction.as_ref()?.server));
+        own.or_else(|| {
+            servers.find(|address| !address.is_loopback()).map(|address| address.to_string())
+        })
     }
 
     /// Whom a user's processes run as there.

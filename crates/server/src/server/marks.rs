@@ -49,7 +49,8 @@ impl Marks {
     pub(super) fn renew(&mut self, job: &Job) -> Option<u32> {
         self.stored.remove(&job.id);
         let ahead = self.quick_ends.remove(&job.id)?.saturating_mul(2).min(FURTHEST);
-        let mark = job.untried().filter(|_| !job.held)?.nth_or_last(ahead - 1)?;
+        let mark =
+            job.untried().filter(|_| !job.held && job.master.is_none())?.nth_or_last(ahead - 1)?;
         self.stored.insert(job.id, mark);
         Some(mark)
     }

@@ -53,6 +53,10 @@ impl Pools {
         self.is_stale = true;
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
     pub(super) fn due(&self) -> Option<Time> {
         self.all.iter().any(|pool| self.is_stale || pool.is_active()).then(|| self.last_tick + TICK)
     }

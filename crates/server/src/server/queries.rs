@@ -170,8 +170,8 @@ impl<S: Store> Server<S> {
 
     /// The tasks that a target names. All of them must exist.
     pub(super) fn tasks_of(&self, target: &Target) -> Answer<IndexSet> {
-        let job = self.find(target.job)?.id;
-        let all = self.store.spec(job)?.tasks();
+        let (job, so_far) = self.find(target.job).map(|job| (job.id, job.tasks_so_far()))?;
+        let all = so_far.map_or_else(|| self.store.spec(job).map(|spec| spec.tasks()), Ok)?;
         let Some(named) = &target.tasks else { return Ok(all) };
         let mut unknown = named.clone();
         unknown -= &all;
@@ -214,10 +214,19 @@ impl<S: Store> Server<S> {
         let places = running.chain(failure.iter().flat_map(EndedAttempt::places));
         let nodes = self.whereabouts(places.map(|(node, _)| node))?;
         let wait = self.scheduler.why(job.id, now);
-        Ok(Progress { pools: self.pools_awaited(job.id, wait.as_ref()), wait, failure, nodes, job })
+        let pools = self.pools_awaited(job.id, wait.as_ref());
+        Ok(Progress {
+            pools,
+            application: self.outline(&job, standing)?,
+            wait,
+            failure,
+            nodes,
+            job,
+        })
     }
 
-    fn view(&self, caller: &Caller, job: Job, spec: Spec, now: Time) -> Result<JobView> {
+    fn view(&self, caller: &Caller, job: Job, mut spec: Spec, now: Time) -> Result<JobView> {
+        spec.array = job.tasks_so_far().or(spec.array);
         let (id, standing) = (job.id, self.standing(caller, &job)?);
         let progress = self.progress(job, standing, now)?;
         let nodes = progress.nodes.keys().filter_map(|node| self.nodes.get(node));

@@ -52,6 +52,7 @@ impl<S: Store> Server<S> {
             self.hold(id, ToAgent::Stop(attempt));
         }
         self.node_mut(id).strays = alive.into_keys().collect();
+        self.clear_past_applications(id);
         self.welcome_to_pool(id, now);
         self.apply_outages(id);
         self.note_change_on(id);

@@ -65,6 +65,7 @@ impl<S: Store> Server<S> {
             // These reach only what is the caller's own.
             | Ask::Tokens
             | Ask::RevokeToken(_)
+            | Ask::AdmitSpark { .. }
             | Ask::Relay(..)
             | Ask::Nodes => Ok(()),
         }

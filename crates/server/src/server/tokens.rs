@@ -13,6 +13,7 @@ use crate::store::{Result, Store, TokenRecord};
 
 /// For each user but the server's own. Each is kept in memory.
 const MOST_TOKENS: usize = 100;
+const FOR_SPARK: &str = "spark env";
 
 /// Why a caller is not let in.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -57,6 +58,12 @@ pub(super) struct Tokens {
     due: Option<Time>,
     /// `None` while the server does not listen.
     pub(super) contact: Option<Contact>,
+}
+
+impl TokenRecord {
+    fn is_for_spark(&self) -> bool {
+        self.name.as_deref() == Some(FOR_SPARK) && self.expires.is_none()
+    }
 }
 
 impl Tokens {
@@ -155,6 +162,40 @@ impl<S: Store> Server<S> {
         complete: impl FnOnce(TokenRecord) -> TokenRecord,
     ) -> Answer<(u64, Token)> {
         let contact = self.tokens.contact.clone().ok_or(Refusal::NotListening)?;
+        let (id, secret) = self.add_token(holder, now, complete)?;
+        Ok((id, Token { contact, secret }))
+    }
+
+    /// Each user has one, which Spark's tokens stand for. Nobody is told its own secret.
+    pub(super) fn spark_token(&mut self, caller: &Caller, now: Time) -> Result<u64> {
+        let holder = Holder::User(Some(caller.user.name.to_string()));
+        if let Some(token) = self.tokens.all().find(|it| it.is_for_spark() && it.holder == holder) {
+            return Ok(token.id);
+        }
+        let (name, account) = (Some(FOR_SPARK.to_owned()), caller.account.clone());
+        Ok(self.add_token(holder, now, |it| TokenRecord { name, account, ..it })?.0)
+    }
+
+    pub(super) fn has_spark_tokens(&self) -> bool {
+        self.tokens.all().any(TokenRecord::is_for_spark)
+    }
+
+    /// `None` unless it is a user's token that is still good.
+    pub fn bearer(&self, token: u64) -> Option<Bearer> {
+        let TokenRecord { holder: Holder::User(Some(user)), account, .. } =
+            self.tokens.by_id(token)?
+        else {
+            return None;
+        };
+        Some(Bearer { token, user: user.clone(), account: account.clone() })
+    }
+
+    fn add_token(
+        &mut self,
+        holder: Holder,
+        now: Time,
+        complete: impl FnOnce(TokenRecord) -> TokenRecord,
+    ) -> Result<(u64, Secret)> {
         let (id, secret) = (self.tokens.next_id(), Secret::random());
         let (name, account, pool, expires) = Default::default();
         let record = complete(TokenRecord {
@@ -170,7 +211,7 @@ impl<S: Store> Server<S> {
         self.store.add_token(&record)?;
         self.tokens.last_id = id;
         self.tokens.insert(record);
-        Ok((id, Token { contact, secret }))
+        Ok((id, secret))
     }
 
     pub(super) fn list_tokens(&self, caller: &Caller) -> Reply {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use allot_core::{EndedAttempt, Job, JobId, LastAttempt, NodeId, PastUse, State, Time};
+use allot_protocol::application::Outline;
 use allot_protocol::client::Submission;
 use allot_protocol::{Account, Environment, OsText, Spec};
 use rusqlite::types::FromSql;
@@ -73,7 +74,7 @@ impl SqliteStore {
 
     fn prepare(mut connection: Connection) -> Result<Self> {
         connection.busy_timeout(Duration::from_secs(2))?;
-        connection.set_prepared_statement_cache_capacity(32);
+        connection.set_prepared_statement_cache_capacity(48);
         connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
         schema::check(&connection)?;
         connection.execute_batch(SETTINGS)?;
@@ -217,6 +218,25 @@ impl Store for SqliteStore {
         self.write("DELETE FROM tokens WHERE id = ?", [id.cast_signed()]).map(drop)
     }
 
+    fn put_last_id(&mut self, id: JobId) -> Result<()> {
+        self.put_meta("last_id", &json(&id)?)
+    }
+
+    fn put_front(&mut self, memory: &str) -> Result<()> {
+        self.put_meta("front", memory)
+    }
+
+    fn put_application(
+        &mut self,
+        job: JobId,
+        outline: &Outline,
+        notes: &str,
+        is_open: bool,
+    ) -> Result<()> {
+        let row = params![key(job), is_open, json(outline)?, notes];
+        self.write("INSERT OR REPLACE INTO applications VALUES (?, ?, ?, ?)", row).map(drop)
+    }
+
     fn delete_jobs(&mut self, jobs: &[JobId]) -> Result<()> {
         for job in jobs.iter().map(|&job| [key(job)]) {
             let erased = self.write(
@@ -228,6 +248,7 @@ impl Store for SqliteStore {
                 (self.last_environment, self.has_secrets_to_flush) = (None, true);
             }
             self.write("DELETE FROM specs WHERE job = ?", job)?;
+            self.write("DELETE FROM applications WHERE job = ?", job)?;
             self.write("DELETE FROM lines WHERE job = ?", job)?;
             self.write("DELETE FROM attempts WHERE job = ?", job)?;
             self.write("DELETE FROM jobs WHERE id = ?", job)?;
@@ -251,8 +272,10 @@ impl Store for SqliteStore {
             self.connection.prepare("SELECT body, mark FROM jobs WHERE finished IS NULL")?;
         let unfinished =
             statement.query_and_then([], |row| Ok((parse(row.get(0)?)?, row.get(1)?)))?;
+        let reserved = self.meta("last_id")?.map(parse).transpose()?.unwrap_or(0);
         Ok(Recalled {
-            last_id: count("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'")?,
+            last_id: count("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'")?.max(reserved),
+            has_front: self.front()?.is_some(),
             last_node: count("SELECT coalesce(max(id), 0) FROM nodes")? as u32,
             last_token: count("SELECT seq FROM sqlite_sequence WHERE name = 'tokens'")?,
             nodes: self.bodies(
@@ -353,5 +376,22 @@ impl Store for SqliteStore {
              ORDER BY state DESC, task LIMIT 1",
             [key(job)],
         )
+    }
+
+    fn front(&self) -> Result<Option<String>> {
+        self.meta("front")
+    }
+
+    fn applications(&self, are_open: bool, limit: u32) -> Result<Vec<JobId>> {
+        let sql = "SELECT '' || job FROM applications WHERE is_open = ? ORDER BY job DESC LIMIT ?";
+        self.bodies(sql, params![are_open, limit])
+    }
+
+    fn outline(&self, job: JobId) -> Result<Option<Outline>> {
+        self.body("SELECT outline FROM applications WHERE job = ?", [key(job)])
+    }
+
+    fn notes(&self, job: JobId) -> Result<Option<String>> {
+        self.value("SELECT notes FROM applications WHERE job = ?", [key(job)])
     }
 }

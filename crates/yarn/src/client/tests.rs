@@ -56,7 +56,10 @@ impl Peer {
     fn throw(&mut self, exception: &str, message: &str) {
         let (exception, message) = (exception.to_owned(), message.to_owned());
         let call_id = self.first_call().cast_unsigned();
-        self.say(&ResponseHeader { call_id, status: 1, exception, message }, &Empty {});
+        self.say(
+            &ResponseHeader { call_id, status: 1, exception, message, detail: None },
+            &Empty {},
+        );
     }
 }
 

@@ -1,10 +1,11 @@
 //! What an application's master says to the ResourceManager. Its token says which it is.
 
 use prost::{Enumeration, Message};
+use serde::{Deserialize, Serialize};
 
 use super::{ContainerId, ContainerStatus, NodeId, Priority, Resources, Token};
 
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message, Serialize, Deserialize)]
 pub struct Register {
     #[prost(string, required, tag = "1")]
     pub host: String,
@@ -44,6 +45,9 @@ pub struct Allocate {
     /// That of the last reply. Sent again, it gets the next reply again, and nothing else happens.
     #[prost(int32, required, tag = "4")]
     pub response_id: i32,
+    /// From 0 to 1.
+    #[prost(float, required, tag = "5")]
+    pub progress: f32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -58,6 +62,8 @@ pub struct Ask {
     /// It replaces the number that is still wanted.
     #[prost(int32, required, tag = "4")]
     pub count: i32,
+    #[prost(string, optional, tag = "6")]
+    pub label: Option<String>,
     #[prost(message, required, tag = "7")]
     pub execution: Execution,
     #[prost(int64, required, tag = "8")]
@@ -103,10 +109,16 @@ pub struct Container {
     pub id: ContainerId,
     #[prost(message, required, tag = "2")]
     pub node: NodeId,
+    #[prost(string, required, tag = "3")]
+    pub web_address: String,
     #[prost(message, required, tag = "4")]
     pub resources: Resources,
+    #[prost(message, required, tag = "5")]
+    pub priority: Priority,
     #[prost(message, required, tag = "6")]
     pub token: Token,
+    #[prost(int64, required, tag = "8")]
+    pub request_id: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -121,15 +133,23 @@ pub struct NodeToken {
 pub struct Finish {
     #[prost(string, required, tag = "1")]
     pub diagnostics: String,
+    #[prost(string, optional, tag = "2")]
+    pub tracking_url: Option<String>,
     #[prost(enumeration = "Outcome", required, tag = "3")]
     pub outcome: i32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration, Serialize, Deserialize)]
 #[repr(i32)]
 pub enum Outcome {
     Undefined = 0,
     Succeeded = 1,
     Failed = 2,
     Killed = 3,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Finished {
+    #[prost(bool, required, tag = "1")]
+    pub is_unregistered: bool,
 }

@@ -21,6 +21,8 @@ pub struct Start {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Started {
+    #[prost(message, repeated, tag = "2")]
+    pub started: Vec<ContainerId>,
     #[prost(message, repeated, tag = "3")]
     pub failures: Vec<Failure>,
 }
@@ -57,11 +59,13 @@ pub struct Failure {
     #[prost(message, required, tag = "1")]
     pub id: ContainerId,
     #[prost(message, required, tag = "2")]
-    pub exception: Exception,
+    pub exception: Thrown,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Exception {
+pub struct Thrown {
     #[prost(string, required, tag = "1")]
     pub message: String,
+    #[prost(string, required, tag = "3")]
+    pub class: String,
 }

@@ -57,7 +57,7 @@ pub struct Priority {
     pub value: i32,
 }
 
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message, Serialize, Deserialize)]
 pub struct Resources {
     #[prost(int64, required, tag = "1")]
     pub memory_mib: i64,
@@ -68,7 +68,7 @@ pub struct Resources {
     pub named: Vec<Quantity>,
 }
 
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message, Serialize, Deserialize)]
 pub struct Quantity {
     #[prost(string, required, tag = "1")]
     pub name: String,
@@ -78,17 +78,7 @@ pub struct Quantity {
     pub unit: String,
 }
 
-#[derive(Clone, PartialEq, Message)]
-pub struct LaunchContext {
-    /// A token file.
-    #[prost(bytes, optional, tag = "2")]
-    pub credentials: Option<Vec<u8>>,
-    /// Shell text, which YARN joins with spaces.
-    #[prost(string, repeated, tag = "5")]
-    pub command: Vec<String>,
-}
-
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message, Serialize, Deserialize)]
 pub struct ContainerStatus {
     #[prost(message, required, tag = "1")]
     pub id: ContainerId,
@@ -117,6 +107,13 @@ impl Resources {
 impl fmt::Display for ApplicationId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "application_{}_{:04}", self.cluster_timestamp, self.number)
+    }
+}
+
+impl ApplicationId {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (timestamp, number) = text.strip_prefix("application_")?.split_once('_')?;
+        Some(Self { number: number.parse().ok()?, cluster_timestamp: timestamp.parse().ok()? })
     }
 }
 

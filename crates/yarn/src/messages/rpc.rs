@@ -2,8 +2,13 @@
 
 use prost::{Enumeration, Message};
 
+/// With version 9 and service class 0. One of the next two follows.
+pub(crate) const GREETING: &[u8] = b"hrpc\x09\0";
+pub(crate) const PLAIN: u8 = 0;
+pub(crate) const SASL: u8 = 0xdf;
 /// The calls that are no method's.
 pub(crate) const CONTEXT_CALL: i32 = -3;
+pub(crate) const PING_CALL: i32 = -4;
 pub(crate) const SASL_CALL: i32 = -33;
 /// The kind of every call.
 pub(crate) const PROTOBUF: i32 = 2;
@@ -35,13 +40,15 @@ pub(crate) struct Method {
 pub(crate) struct ResponseHeader {
     #[prost(uint32, required, tag = "1")]
     pub(crate) call_id: u32,
-    /// 0 for success, and only then does a reply follow.
+    /// 0 for success, and only then does a reply follow. With 2, the connection ends.
     #[prost(int32, required, tag = "2")]
     pub(crate) status: i32,
     #[prost(string, required, tag = "4")]
     pub(crate) exception: String,
     #[prost(string, required, tag = "5")]
     pub(crate) message: String,
+    #[prost(int32, optional, tag = "6")]
+    pub(crate) detail: Option<i32>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -9,6 +9,8 @@ use crate::queues::{Entry, Owner, Queues, Right};
 /// Compared in this order, so nothing is swapped where stopping borrowers will do, and so on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Cost {
+    /// An application's other tasks end with its master.
+    masters: usize,
     /// The depths of the charges of those taken as a last resort.
     last_resort: usize,
     swaps: usize,
@@ -29,7 +31,7 @@ impl Cost {
         let depth = queues.depth(entry.seat?.queue);
         let share = entry.load.dominant_share(queues.totals()).units();
         let lost_work = u128::from(share) * (now.since(entry.since).as_millis() + 1);
-        let cost = Self { lost_work, tasks: 1, ..Self::default() };
+        let cost = Self { masters: entry.is_master.into(), lost_work, tasks: 1, ..Self::default() };
         Some(match right {
             Right::Borrower => Self { depth, ..cost },
             Right::BySwap => Self { swaps: 1, ..cost },
@@ -42,6 +44,7 @@ impl Add for Cost {
     type Output = Self;
     fn add(self, other: Self) -> Self {
         Self {
+            masters: self.masters + other.masters,
             last_resort: self.last_resort + other.last_resort,
             swaps: self.swaps + other.swaps,
             depth: self.depth + other.depth,
