@@ -20,7 +20,7 @@ limit = { gpu = 2 }
 name = "default"
 """
 
-# What the ResourceManager has and allot leaves out, as docs/spark.md says.
+# What the ResourceManager has and allot leaves out, as its docs say.
 LEFT_OUT = {
     "info": """rmStateStoreName resourceManagerVersionBuiltOn hadoopVersion hadoopBuildVersion
         hadoopVersionBuiltOn haZooKeeperConnectionState""",

@@ -112,7 +112,9 @@ def test_a_jvm_job_runs_and_its_own_discovery_comes_first(spark, lab, home, mode
     assert (run.folder / "gpu").read_text() == address
 
 
-def test_the_pyspark_shell(spark):
+def test_the_pyspark_shell(spark, lab):
+    # Otherwise Python reads the shell's start-up file only at a terminal.
+    lab.env["PYSPARK_DRIVER_PYTHON_OPTS"] = "-i"
     run = spark.submit(conf=GPUS, program="pyspark")
     task = "lambda _: __import__('pyspark').TaskContext.get().resources()['gpu'].addresses"
     line = f"print('GOT', sc.parallelize([0], 1).map({task}).collect())\n"

@@ -20,7 +20,8 @@ impl Trace {
             Outcome::Ran { stopped, .. } => stopped != Some(StopCause::Reclaimed) || !job.restarts,
             _ => false,
         });
-        let runs: Vec<_> = ran.clone().map(|run| (run.id.index, run.ended.since(run.started))).collect();
+        let runs: Vec<_> =
+            ran.clone().map(|run| (run.id.index, run.ended.since(run.started))).collect();
         let (counts, tasks) = (job.counts(), runs.chunk_by(|one, other| one.0 == other.0).count());
         self.omit(Omission::Unfinished, counts.pending + counts.running);
         self.omit(Omission::NeverStarted, counts.finished().saturating_sub(tasks as u64));
@@ -47,11 +48,16 @@ impl Trace {
         // An application's tasks differ, and when each was asked for is not kept.
         for (run, span) in ran.rev().zip(runs.into_iter().rev()) {
             let amounts = run.grant.amounts();
-            let demands = amounts.iter().map(|(resource, amount)| (resource.clone(), amount.into()));
+            let demands =
+                amounts.iter().map(|(resource, amount)| (resource.clone(), amount.into()));
             self.jobs.push(TraceJob {
                 id: format!("{}.{}", job.id, run.id.index),
                 submitted: if run.id.index == 1 { job.submitted } else { run.started },
-                request: Request { demands: demands.collect(), node: None, ..whole.request.clone() },
+                request: Request {
+                    demands: demands.collect(),
+                    node: None,
+                    ..whole.request.clone()
+                },
                 restarts: true,
                 tasks: Tasks::Each(vec![span]),
                 ..whole.clone()

@@ -53,8 +53,10 @@ impl Scratch {
         };
         let make = || {
             let _held = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
-            self.folder.parent().map_or(Ok(()), fs::create_dir_all)?;
-            [&self.folder, &job].into_iter().try_for_each(|folder| make_own(folder))?;
+            let missing = self.folder.ancestors().skip(1).take_while(|above| !above.exists());
+            let mut folders = [&job, &self.folder].map(PathBuf::as_path).to_vec();
+            folders.extend(missing);
+            folders.into_iter().rev().try_for_each(make_own)?;
             DirBuilder::new().mode(0o700).recursive(true).create(&cache)?;
             hand_over(&cache)?;
             // Of a launch that never reached a keeper.

@@ -1,5 +1,6 @@
 //! A server and its agents, each a process of its own, over TLS on the loopback address.
 
+mod applications;
 mod cluster;
 mod faults;
 mod ranks;

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod applications;
 mod bad_input;
 mod cards;
 mod check;

@@ -34,13 +34,13 @@ pub(crate) fn node(gpus: &[(&str, u64)]) -> NodeSpec {
 pub(crate) fn job(id: JobId, words: &str, now: Time) -> Job {
     let words: BTreeMap<_, _> =
         words.split_whitespace().filter_map(|w| w.split_once('=')).collect();
-    let mut request = Request::default();
+    let (mut request, is_application) = (Request::default(), words.contains_key("master"));
     let tasks = words.get("array").unwrap_or(&"0").parse().unwrap();
     let mut job = Job::new(id, Request::default(), tasks, now);
     for (key, value) in words {
         let number = || value.parse::<u64>().unwrap();
         match key {
-            "array" => {}
+            "array" | "master" => {}
             "queue" => job.queue = value.parse().unwrap(),
             "user" => job.user = value.into(),
             "label" => request.label = Some(value.into()),
@@ -77,6 +77,11 @@ pub(crate) fn job(id: JobId, words: &str, now: Time) -> Job {
                     .edit(&resource, |d| d.get_or_insert_default().amount = amount(value));
             }
         }
+    }
+    if is_application {
+        let mut application = Job::application(id, request, now);
+        (application.user, application.queue) = (job.user, job.queue);
+        return application;
     }
     job.request = request.into();
     job

@@ -1,6 +1,7 @@
 //! The scheduler through its public interface, audited after every step.
 #![allow(clippy::unwrap_used)]
 
+mod applications;
 mod backfill;
 mod devices;
 mod division;

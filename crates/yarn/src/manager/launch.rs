@@ -77,9 +77,10 @@ impl Case<'_> {
             let index = match self.manager.key().check(&token) {
                 Some(Ticket::Container(job, index)) if job == self.job.id => index,
                 _ => {
-                    return Err(
-                        Exception::WrongToken("a container of this application".to_owned()).into()
-                    );
+                    return Err(Exception::WrongToken(
+                        "a container of this application".to_owned(),
+                    )
+                    .into());
                 }
             };
             let (id, application) = (self.container_id(index), &self.application);
