@@ -64,12 +64,16 @@ def shipped():
     return spark.parallelize([0], 1).map(read).collect()[0]
 
 
-def staged():
+def staged(name="gpu"):
     """A stage with two GPUs, in an application that has asked for none."""
-    executor = ExecutorResourceRequests().cores(1).memory("600m").resource("gpu", 2)
-    task = TaskResourceRequests().cpus(1).resource("gpu", 2)
+    executor = ExecutorResourceRequests().cores(1).memory("600m").resource(name, 2)
+    task = TaskResourceRequests().cpus(1).resource(name, 2)
     profile = ResourceProfileBuilder().require(executor).require(task).build
     return spark.parallelize([0], 1).withResources(profile).map(look).collect()
+
+
+def misnamed():
+    return staged("nvidia.com/gpu")
 
 
 def site():

@@ -87,7 +87,7 @@ def test_hadoops_commands(spark, lab):
     assert code != 0
     assert "allot needs a token" in text
 
-    assert f"Killed application {name}" in shown(f"application -kill {name}")
+    assert f"Killing application {name}" in shown(f"application -kill {name}")
     assert "it was killed by" in run.fails()
     spark.leaves_nothing(1, "cancelled")
     assert "KILLED KILLED" in shown("application -list -appStates ALL")

@@ -182,6 +182,26 @@ def test_two_teams_compete_and_no_task_of_sparks_fails(spark, lab, home):
     assert "preempted" in run.log.read_text()
 
 
+@pytest.mark.parametrize(
+    ("home", "mode"),
+    [(NEW, "client"), (NEW, "cluster"), (OLD, "client")],
+    ids=["4", "4-cluster", "3.5"],
+)
+def test_a_reclaimed_master_costs_no_attempt_and_no_task(spark, lab, home, mode):
+    spark.home = home
+    spark.configure("[[queue]]\nname = 'etl'\n[[queue]]\nname = 'owner'\nguarantee = { cpu = 8 }")
+    conf = {"spark.yarn.maxAppAttempts": 1, "spark.task.maxFailures": 1}
+    run = spark.probe("held", "--queue=etl", f"--deploy-mode={mode}", conf=conf)
+    run.holders(1)
+    lab.ok("run", "--queue=owner", "--cpus=8", "--", "true")
+    run.holders(2)
+    run.open("go")
+    run.succeeds()
+    assert len(run.step("held")) == 8
+    assert tasks_of(lab, 1)[1]["attempts"][0]["outcome"]["kind"] == "reclaimed"
+    spark.leaves_nothing(1)
+
+
 def test_spark_reclaims_its_guarantee_from_a_sweep(spark, lab):
     spark.configure(TEAMS)
     lab.ok("submit", "--queue=vision", "--gpus=1", "--array=1-4", "--", "sleep", "infinity")
@@ -261,6 +281,11 @@ def test_a_refusal_reaches_the_terminal(spark, conf, words):
     assert not (run.folder / "tasks.json").exists()
 
 
+def test_a_stage_is_refused_a_gpu_under_another_name(spark):
+    dynamic = {f"spark.dynamicAllocation.{it}enabled": "true" for it in ("", "shuffleTracking.")}
+    assert "resourceGpuDeviceName" in spark.probe("misnamed", conf=dynamic).fails()
+
+
 def test_files_from_a_hadoop_file_system_are_refused(spark, lab):
     # It stands in for HDFS: the staged files get a scheme that is not `file`.
     (lab.folder / "far").mkdir()
@@ -281,6 +306,18 @@ def test_a_sites_settings_for_hdfs_and_hive_are_kept(spark, lab):
     run = spark.probe("site", CLUSTER, conf={})
     run.succeeds()
     assert list(run.step("site").values()) == ["lake", "thrift://hive.invalid:9083"]
+
+
+def test_a_spark_env_sh_that_names_the_old_folder_changes_nothing(spark, lab):
+    site = lab.folder / "site"
+    site.mkdir()
+    write_xml(site / "yarn-site.xml", {"yarn.resourcemanager.hostname": "old.invalid"})
+    (site / "spark-env.sh").write_text(f"export HADOOP_CONF_DIR={site} YARN_CONF_DIR={site}\n")
+    lab.env["SPARK_CONF_DIR"] = str(site)
+    assert spark.probe("tasks").step("tasks")[0]["addresses"] == {"gpu": ["0"]}
+    # Only the submitter can ask for a driver's GPU, and it does not know the type.
+    run = spark.probe("driver", CLUSTER, conf={"spark.driver.resource.gpu.amount": 1})
+    assert "set HADOOP_CONF_DIR nowhere else" in run.fails()
 
 
 def test_executors_on_several_machines(network, tmp_path):

@@ -84,6 +84,8 @@ pub(crate) enum Error {
     SparkUnreachable { hosts: String, port: u16 },
     #[error("Hadoop cannot spell the path {}; --staging names a plainer one", .0.display())]
     Staging(PathBuf),
+    #[error("{} belongs to the user {owner}, who could change your files there; --staging names another folder", path.display())]
+    ForeignStaging { path: PathBuf, owner: u32 },
     #[error("only root can run a system-wide server")]
     NotRoot,
     /// With its log, if that is on this machine.

@@ -350,7 +350,10 @@ impl Job {
 
     /// How many tasks it would start, given the room.
     pub(crate) fn wanted(&self) -> u64 {
-        let is_deferred = self.master.as_ref().is_some_and(|master| master.deferral.is_some());
+        let is_deferred = self
+            .master
+            .as_ref()
+            .is_some_and(|master| master.deferral.is_some() || master.waits_for.is_some());
         if self.held || !self.after.is_empty() || is_deferred { 0 } else { self.pending() }
     }
 

@@ -1,11 +1,12 @@
 //! What is said of applications: jobs whose masters ask for their tasks, and say what each runs.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use allot_core::JobId;
 use serde::{Deserialize, Serialize};
 
-use crate::Bytes;
+use crate::{Account, Bytes};
 
 /// The argument with which allot's binary becomes a container, in a folder that holds its brief.
 pub const CONTAINER: &str = "--container";
@@ -31,6 +32,8 @@ pub enum Spent {
     Task(JobId, u32),
     Job(JobId),
     AllBut(Vec<JobId>),
+    /// A folder of this user's, which no container has been told of.
+    Staged(PathBuf, Option<Account>),
     /// The node is going, while its applications may go on elsewhere.
     Node,
 }

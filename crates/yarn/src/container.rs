@@ -16,12 +16,13 @@ use std::{env, fs, io};
 
 use allot_core::Grant;
 use allot_protocol::Bytes;
-use allot_protocol::application::{BRIEF, CACHE};
+use allot_protocol::application::{BRIEF, CACHE, LEFTOVER};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use self::script::Script;
 use self::spark::Mismatch;
+pub(crate) use self::spark::staged;
 use crate::messages::{ContainerId, LaunchContext};
 use crate::types::Types;
 
@@ -32,6 +33,7 @@ const FAILED: u8 = 125;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Brief {
     pub(crate) id: ContainerId,
+    pub(crate) is_master: bool,
     pub(crate) user: String,
     pub(crate) node: String,
     /// Where the application's other processes reach it.
@@ -123,6 +125,12 @@ fn start(brief: &Brief, mut context: LaunchContext, folder: &Path) -> Result<Inf
         fs::create_dir_all(made).map_err(in_file(made))?;
     }
     let folders = Folders { work, told, local, logs, cache: folder.with_file_name(CACHE) };
+    // First, since what follows may fail.
+    if let Some(staged) = staged(&context, brief.id.attempt.application).filter(|_| brief.is_master)
+    {
+        let note = folders.cache.join(LEFTOVER);
+        fs::write(&note, staged).map_err(in_file(note))?;
+    }
     files::localize(&context.files, &folders)?;
     spark::adapt(brief, &mut context, &folders)?;
 

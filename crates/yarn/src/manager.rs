@@ -154,7 +154,7 @@ impl Manager {
     pub fn due(&self) -> Option<Time> {
         self.open
             .values()
-            .map(|it| it.linger_ends().map_or(self.next_tick, |at| at.min(self.next_tick)))
+            .map(|it| it.due().map_or(self.next_tick, |at| at.min(self.next_tick)))
             .min()
     }
 
@@ -164,7 +164,7 @@ impl Manager {
         if is_whole {
             self.next_tick = now + TICK;
         }
-        let is_due = |it: &Application| is_whole || it.linger_ends().is_some_and(|at| at <= now);
+        let is_due = |it: &Application| is_whole || it.due().is_some_and(|at| at <= now);
         let due: Vec<_> =
             self.open.iter().filter(|(_, it)| is_due(it)).map(|(&id, _)| id).collect();
         due.into_iter().try_for_each(|id| {

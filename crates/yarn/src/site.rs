@@ -14,8 +14,8 @@ use crate::types;
 /// Spark sends its credentials with each submission. Under this name they hold what its containers
 /// inherit.
 pub(crate) const ENVIRONMENT: &[u8] = b"allot.environment";
-/// Spark's master deletes the application's files if it ends in what it takes for the last attempt.
-/// So it is told of many, and the server keeps the count, in which being reclaimed is no failure.
+/// Spark's master ends the application if it is stopped in what it takes for the last attempt. So it
+/// is told of many, and the server keeps the count.
 pub(crate) const MOST_ATTEMPTS: u32 = 100;
 
 pub struct Site<'a> {

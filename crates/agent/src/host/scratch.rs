@@ -14,9 +14,9 @@ use std::time::{Duration, Instant};
 
 use allot_config::Home;
 use allot_core::{AttemptId, JobId};
-use allot_protocol::Account;
 use allot_protocol::application::{BRIEF, Brief, CACHE, LEFTOVER, Spent};
 use allot_protocol::token::Digest;
+use allot_protocol::{Account, encode};
 use rustix::fs::OFlags;
 
 use crate::sys::Credentials;
@@ -24,9 +24,13 @@ use crate::sys::Credentials;
 /// An agent that ends waits no longer for a file system that hangs.
 const LAST_DELETIONS: Duration = Duration::from_secs(10);
 const LONGEST_PATH: u64 = 4096;
+/// Beside an application's cache, unless it is the agent's own user's.
+const OWNER: &str = "owner.json";
 
 pub(super) struct Scratch {
-    folder: PathBuf,
+    parent: PathBuf,
+    /// Of the agent's folder. The rest is random, or another user could take the name first.
+    prefix: String,
     /// Held to make something in the folder, and to remove it because it is empty.
     lock: Arc<Mutex<()>>,
     deletions: Vec<JoinHandle<()>>,
@@ -35,8 +39,8 @@ pub(super) struct Scratch {
 impl Scratch {
     pub(super) fn new(parent: &Path, home: &Home) -> Self {
         let name = Digest::of(home.folder().as_os_str().as_encoded_bytes()).short();
-        let folder = parent.join(format!("allot-{name}"));
-        Self { folder, lock: Arc::default(), deletions: Vec::new() }
+        let (parent, prefix) = (parent.to_owned(), format!("allot-{name}-"));
+        Self { parent, prefix, lock: Arc::default(), deletions: Vec::new() }
     }
 
     /// Returns the task's folder. An error names the place.
@@ -46,60 +50,72 @@ impl Scratch {
         owner: Option<&Account>,
         brief: &Brief,
     ) -> io::Result<PathBuf> {
-        let job = self.folder.join(attempt.job.to_string());
-        let (cache, task) = (job.join(CACHE), job.join(attempt.index.to_string()));
         let hand_over = |path: &Path| {
             owner.map_or(Ok(()), |it| std::os::unix::fs::lchown(path, Some(it.uid), Some(it.gid)))
         };
         let make = || {
             let _held = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
-            let missing = self.folder.ancestors().skip(1).take_while(|above| !above.exists());
-            let mut folders = [&job, &self.folder].map(PathBuf::as_path).to_vec();
-            folders.extend(missing);
-            folders.into_iter().rev().try_for_each(make_own)?;
-            DirBuilder::new().mode(0o700).recursive(true).create(&cache)?;
+            let fresh = || self.parent.join(format!("{}{:016x}", self.prefix, fastrand::u64(..)));
+            let job = self.folder().unwrap_or_else(fresh).join(attempt.job.to_string());
+            let missing: Vec<_> = job.ancestors().take_while(|above| !above.exists()).collect();
+            missing.into_iter().rev().try_for_each(make_own)?;
+            let (cache, task) = (job.join(CACHE), job.join(attempt.index.to_string()));
+            if !cache.exists() {
+                owner.map_or(Ok(()), |owner| fs::write(job.join(OWNER), encode(owner)))?;
+                DirBuilder::new().mode(0o700).create(&cache)?;
+            }
             hand_over(&cache)?;
-            // Of a launch that never reached a keeper.
-            delete(&task);
             DirBuilder::new().mode(0o700).create(&task)?;
             fs::write(task.join(BRIEF), &brief.0)?;
-            hand_over(&task.join(BRIEF)).and_then(|()| hand_over(&task))
+            hand_over(&task.join(BRIEF)).and_then(|()| hand_over(&task)).map(|()| task)
         };
         make().map_err(|cause| {
-            let text = format!(
-                "cannot make {}: {cause}; `scratch` under [node] names another place",
-                task.display()
-            );
+            let place = self.parent.display();
+            let text = format!("cannot make a folder in {place}: {cause}; `scratch` under [node] names another place");
             io::Error::new(cause.kind(), text)
-        })?;
-        Ok(task)
+        })
     }
 
     pub(super) fn delete(&mut self, spent: &Spent) {
-        if !is_own(&self.folder) {
-            return;
-        }
-        let (jobs, task) = match spent {
-            Spent::Node => return delete(&self.folder),
-            Spent::Task(job, index) => (vec![*job], Some(index.to_string())),
-            Spent::Job(job) => (vec![*job], None),
-            Spent::AllBut(kept) => (self.jobs().filter(|job| !kept.contains(job)).collect(), None),
-        };
         self.deletions.retain(|deletion| !deletion.is_finished());
-        for folder in jobs.iter().map(|job| self.folder.join(job.to_string())) {
+        let (folder, jobs, task) = match (spent, self.folder()) {
+            (Spent::Staged(path, owner), _) => {
+                let (path, owner) = (path.clone(), owner.clone());
+                return self.begin(move || as_owner(owner, || drop(fs::remove_dir_all(path))));
+            }
+            (_, None) => return,
+            (Spent::Node, Some(folder)) => return delete(&folder),
+            (Spent::Task(job, index), Some(folder)) => {
+                (folder, vec![*job], Some(index.to_string()))
+            }
+            (Spent::Job(job), Some(folder)) => (folder, vec![*job], None),
+            (Spent::AllBut(kept), Some(folder)) => {
+                let jobs = names(&folder).filter_map(|name| name.parse().ok().map(JobId));
+                (folder, jobs.filter(|job| !kept.contains(job)).collect(), None)
+            }
+        };
+        for folder in jobs.iter().map(|job| folder.join(job.to_string())) {
             let (task, lock) = (task.clone(), Arc::clone(&self.lock));
-            let deletion = thread::Builder::new().spawn(move || match task {
+            self.begin(move || match task {
                 Some(task) => delete(&folder.join(task)),
                 None => delete_job(&folder, &lock),
             });
-            self.deletions.extend(deletion);
         }
     }
 
-    fn jobs(&self) -> impl Iterator<Item = JobId> + use<> {
-        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(JobId))
+    fn begin(&mut self, deletion: impl FnOnce() + Send + 'static) {
+        self.deletions.extend(thread::Builder::new().spawn(deletion));
     }
+
+    fn folder(&self) -> Option<PathBuf> {
+        let named = names(&self.parent).filter(|name| name.starts_with(&self.prefix));
+        named.map(|name| self.parent.join(name)).find(|folder| is_own(folder))
+    }
+}
+
+fn names(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok())
 }
 
 impl Drop for Scratch {
@@ -126,17 +142,22 @@ fn is_own(folder: &Path) -> bool {
     folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == uid)
 }
 
-/// The leftover is the user's to name, so it is deleted with their rights.
+/// What a user has named is deleted with their rights.
+fn as_owner(owner: Option<Account>, deletion: impl FnOnce() + Send) {
+    match owner {
+        Some(owner) => drop(Credentials::from(&owner).act(deletion)),
+        None => deletion(),
+    }
+}
+
 fn delete_job(folder: &Path, lock: &Mutex<()>) {
     let cache = folder.join(CACHE);
-    let leftover = || leftover(&cache).into_iter().for_each(|path| drop(fs::remove_dir_all(path)));
-    match cache.symlink_metadata() {
-        Ok(_) if is_own(&cache) => leftover(),
-        Ok(found) => {
-            let owner = Account { uid: found.uid(), gid: found.gid(), groups: Vec::new() };
-            Credentials::from(&owner).act(leftover).ok();
-        }
-        Err(_) => {}
+    let owner =
+        fs::read(folder.join(OWNER)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    if owner.is_some() != is_own(&cache) {
+        as_owner(owner, || {
+            leftover(&cache).into_iter().for_each(|path| drop(fs::remove_dir_all(path)))
+        });
     }
     delete(folder);
     let _held = lock.lock();

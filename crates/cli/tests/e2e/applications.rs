@@ -195,3 +195,59 @@ fn files_are_brought_once_and_a_node_says_what_it_cannot_see() {
     assert_has(&report.diagnostics, &format!("on lab, cannot see {}", tool.display()));
     await_nothing_left(&lab);
 }
+
+#[test]
+fn a_master_that_is_reclaimed_gives_no_verdict() {
+    let lab = lab(TEAMS);
+    let user = Submitter::new(&lab);
+    let script = format!(
+        "trap 'echo > told' TERM; cp $HADOOP_TOKEN_FILE_LOCATION $CONTAINER_ID; echo > 1.$ALLOT_TASK_INDEX; {WAIT}"
+    );
+    let draft = Submission {
+        queue: Some("a".to_owned()),
+        resources: Some(resources(4)),
+        most_attempts: 1,
+        ..user.draft(&script)
+    };
+    let id = user.submit(draft).unwrap();
+    let master = user.master(id, 1, 1);
+    lab.submit("--queue b --gpus 1", "true");
+    lab.await_file("told");
+    master.finish(Outcome::Succeeded);
+    lab.open_gate();
+    assert_has(&user.await_state(id, ApplicationState::Failed).diagnostics, "attempt 2");
+}
+
+#[test]
+fn staged_files_go_even_if_no_master_has_started() {
+    let lab = lab("");
+    lab.occupy("--gpus 4");
+    let user = Submitter::new(&lab);
+    let mut draft = Submission { resources: Some(resources(1)), ..user.draft("true") };
+    let staged = lab.work.join(format!(".sparkStaging/{}", draft.id));
+    fs::create_dir_all(staged.join("inner")).unwrap();
+    let value = format!("file:{}", staged.display());
+    draft.master.variables.push(Variable { name: "SPARK_YARN_STAGING_DIR".to_owned(), value });
+    let id = user.submit(draft).unwrap();
+    assert_has(&user.report(id).diagnostics, "its master waits: it needs 1 gpu");
+    lab.ok("cancel 2");
+    until("they are gone", || !staged.exists());
+}
+
+#[test]
+fn one_user_can_have_the_server_keep_only_so_much() {
+    let lab = lab("");
+    let user = Submitter::new(&lab);
+    let mut master = user.master(user.launch(""), 1, 1);
+    let mut each = resources(1);
+    each.named = vec![each.named[0].clone(); 1000];
+    let asks = vec![Ask { place: "*".to_owned(), each, count: 1, ..Ask::default() }];
+    assert_has(
+        &master.allocate(Allocate { asks, ..Allocate::default() }).unwrap_err(),
+        "1024 bytes",
+    );
+
+    lab.occupy("--gpus 4");
+    let large = || Submission { resources: Some(resources(1)), ..user.draft(&"x".repeat(3 << 20)) };
+    assert_has(&(0..12).find_map(|_| user.submit(large()).err()).unwrap(), "take 32 MiB");
+}

@@ -21,6 +21,8 @@ pub struct Master {
     pub verdict: Option<State>,
     /// It was stopped because masters alone kept other tasks from starting.
     pub has_yielded: bool,
+    /// It has yielded to this job, which has no other task yet.
+    pub waits_for: Option<JobId>,
     /// It waits, since the other masters have their share of its queue.
     #[serde(skip)]
     pub(crate) deferral: Option<Box<Excess>>,
@@ -37,6 +39,7 @@ impl Job {
             request: Arc::clone(&job.request),
             verdict: None,
             has_yielded: false,
+            waits_for: None,
             deferral: None,
         }));
         job
@@ -55,6 +58,10 @@ impl Job {
 
     pub fn awaits_master(&self) -> bool {
         self.master.as_ref().is_some_and(|master| master.index > master.last_index)
+    }
+
+    pub(crate) fn makes_way_for(&self) -> Option<JobId> {
+        self.master.as_ref()?.waits_for
     }
 
     pub(crate) fn is_master(&self, index: u32) -> bool {

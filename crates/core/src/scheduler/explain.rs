@@ -46,6 +46,8 @@ impl Scheduler {
             Some(Wait::Held)
         } else if !job.after.is_empty() {
             Some(Wait::After(job.after.clone()))
+        } else if let Some(job) = job.makes_way_for() {
+            Some(Wait::RoomOwed { job })
         } else if let Some(excess) = job.master.as_ref().and_then(|it| it.deferral.clone()) {
             Some(Wait::Masters(excess))
         } else if job.reclaiming > 0 {

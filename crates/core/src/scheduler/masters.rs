@@ -9,7 +9,7 @@ use super::Scheduler;
 use crate::backlog::Shape;
 use crate::nodes::Node;
 use crate::placement::Room;
-use crate::{Amounts, Dependency, Job, JobId, Refusal, Request, Standing, State, Time};
+use crate::{Amounts, Job, JobId, Refusal, Request, Standing, State, Time};
 
 /// Tasks that a master asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,7 +118,7 @@ impl Scheduler {
     /// A queue's masters get half of its limit between them, and the first gets what it needs.
     fn defer_masters(&mut self) {
         let is_placed = |job: &Job| job.running_master().is_some() || job.reclaiming > 0;
-        let is_next = |job: &Job| job.awaits_master() && !job.held && job.after.is_empty();
+        let is_next = |job: &Job| job.awaits_master() && !job.held && job.makes_way_for().is_none();
         let mut line: Vec<_> =
             self.applications().filter(|job| is_placed(job) || is_next(job)).collect();
         line.sort_by_key(|job| (!is_placed(job), job.rank()));
@@ -141,21 +141,29 @@ impl Scheduler {
         }
     }
 
-    /// Where applications wait only for each other's masters, the last makes way for the first.
+    /// Where applications wait only for each other's masters, the last in line makes way for the first.
     fn end_stalemate(&mut self, now: Time) {
+        let is_over = |job: &&Job| {
+            let first = job.master.as_ref().and_then(|master| master.waits_for);
+            first.is_some_and(|first| !self.job(first).is_some_and(Job::is_starving))
+        };
+        for id in self.applications().filter(is_over).map(|job| job.id).collect::<Vec<_>>() {
+            self.edit(id, |job| job.master.as_mut().map(|master| master.waits_for = None)).ok();
+        }
+
         let mut stuck: Vec<_> = self.applications().filter(|job| job.is_starving()).collect();
         while let Some(free) = stuck.iter().position(|job| self.fits_beside(job, &stuck)) {
             stuck.remove(free);
         }
         // One that would not fit by itself waits for other nodes.
         stuck.retain(|job| self.fits_beside(job, &[job]));
+        // A reclaim under way takes from the guarantee that made it owed.
+        stuck.sort_by_cached_key(|job| (job.reclaiming == 0 && !self.is_owed(job), job.rank()));
         let [first, .., last] = stuck[..] else { return };
         let (first, id) = (first.id, last.id);
-        self.dependents.insert((first, id));
         let yielded = self.edit(id, |job| {
-            job.after.push(Dependency { job: first, needs_success: false });
             let master = job.master.as_mut()?;
-            master.has_yielded = true;
+            (master.has_yielded, master.waits_for) = (true, Some(first));
             Some(master.index)
         });
         if let Ok(Some(index)) = yielded {

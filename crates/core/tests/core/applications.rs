@@ -104,21 +104,26 @@ fn masters_get_half_of_a_queue_and_the_first_gets_what_it_needs() {
 }
 
 #[test]
-fn where_masters_alone_are_in_the_way_the_last_makes_room() {
-    let mut lab = Lab::new();
-    let [first, last] = [(); 2].map(|()| lab.submit("master=yes cpu=2"));
-    lab.want(first, &[("cpu=6", 1)]);
-    assert_eq!(lab.leaving(), []);
-    lab.want(last, &[("cpu=6", 1)]);
-    lab.want(last, &[]);
-    assert_eq!(lab.grace(), [last]);
-    lab.step(|scheduler, _| scheduler.renew_master(last));
-    assert_eq!(lab.indices(first), [1, 2]);
-    assert!(matches!(lab.why(last), Wait::After(_)));
+fn where_masters_alone_are_in_the_way_the_last_in_line_makes_room() {
+    for (words, is_later_ahead) in [("", false), ("priority=1", true), ("queue=a", true)] {
+        let mut lab = Lab::with_queues("a cpu=8");
+        let [mut first, mut last] =
+            ["", words].map(|it| lab.submit(&format!("master=yes cpu=2 {it}")));
+        lab.want(first, &[("cpu=6", 1)]);
+        assert_eq!(lab.leaving(), []);
+        lab.want(last, &[("cpu=6", 1)]);
+        if is_later_ahead {
+            (first, last) = (last, first);
+        }
+        lab.want(last, &[]);
+        assert_eq!(lab.grace(), [last], "{words}");
+        lab.step(|scheduler, _| scheduler.renew_master(last));
+        assert_eq!((lab.indices(first), lab.indices(last)), (vec![1, 2], vec![]));
 
-    lab.cancel(first, None);
-    lab.grace();
-    assert_eq!(lab.indices(last), [2]);
+        // It does not wait for the other's end, which may be far off.
+        lab.end_attempt(lab.attempts(first)[1], Outcome::SUCCESS);
+        assert_eq!(lab.indices(last), [2]);
+    }
 }
 
 proptest! {

@@ -81,6 +81,7 @@ pub(crate) fn job(id: JobId, words: &str, now: Time) -> Job {
     if is_application {
         let mut application = Job::application(id, request, now);
         (application.user, application.queue) = (job.user, job.queue);
+        application.priority = job.priority;
         return application;
     }
     job.request = request.into();

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use allot_core::{
     AttemptId, EndedAttempt, Job, JobId, MAX_TASKS, NodeId, Refusal, Scheduler, Time, User,
 };
-use allot_protocol::application::{Brief, Outline};
+use allot_protocol::agent::ToAgent;
+use allot_protocol::application::{Brief, Outline, Spent};
 use allot_protocol::client::{Standing, Submission};
 use allot_protocol::{Command, Spec, Stream};
 use allot_yarn::manager::{Cluster, Host, Proposal};
@@ -100,6 +101,18 @@ impl<S: Store> Cluster for Desk<'_, S> {
 
     fn launch(&mut self, attempt: AttemptId, brief: Brief) -> io::Result<()> {
         Ok(self.server.launch(attempt, 0, None, Some(brief), self.now)?)
+    }
+
+    fn stop(&mut self, attempt: AttemptId) {
+        if let Some(node) = self.server.running(attempt).map(|(_, task)| task.node) {
+            self.server.hold(node, ToAgent::Stop(attempt));
+        }
+    }
+
+    fn discard(&mut self, job: JobId, folder: PathBuf) {
+        if let Ok(owner) = self.server.store.account(job) {
+            self.server.hold(LOCAL, ToAgent::DeleteScratch(Spent::Staged(folder, owner)));
+        }
     }
 
     fn job(&self, id: JobId) -> io::Result<Option<Job>> {

@@ -3,6 +3,8 @@
 //! A link may point anywhere, as those of a Python environment do, but nothing is written through one
 //! that leads out.
 
+mod sparse;
+
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -14,6 +16,8 @@ use std::time::{Duration, SystemTime};
 use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 use zip::ZipArchive;
+
+use self::sparse::Sparse;
 
 const BUFFER: usize = 256 << 10;
 const LONGEST_LINK: u64 = 4096;
@@ -63,7 +67,7 @@ fn unzip(archive: BufReader<File>, folder: &Path) -> io::Result<()> {
             symlink(OsString::from_vec(target), vacated(path)?)?;
         } else {
             // YARN lets every file run, and zips that carry no modes rely on it.
-            write(&mut entry, path, 0o700)?;
+            copy(&mut entry, &create(path, 0o700)?)?;
         }
     }
     Ok(())
@@ -72,14 +76,21 @@ fn unzip(archive: BufReader<File>, folder: &Path) -> io::Result<()> {
 fn untar(archive: impl Read, folder: &Path) -> io::Result<()> {
     for entry in tar::Archive::new(archive).entries()? {
         let mut entry = entry?;
-        let (path, header) = (place(folder, &entry.path()?)?, entry.header().clone());
+        let sparse = Sparse::of(&mut entry)?;
+        let name =
+            sparse.as_ref().map_or_else(|| entry.path(), |it| Ok(it.name.as_path().into()))?;
+        let (path, header) = (place(folder, &name)?, entry.header().clone());
         let target = entry.link_name()?.unwrap_or_default().into_owned();
         match header.entry_type() {
             EntryType::Directory => fs::create_dir_all(path)?,
             EntryType::Symlink => symlink(target, vacated(path)?)?,
             EntryType::Link => fs::hard_link(place(folder, &target)?, vacated(path)?)?,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                let file = write(&mut entry, path, header.mode().unwrap_or(0o700) & 0o777 | 0o600)?;
+                let file = create(path, header.mode().unwrap_or(0o700) & 0o777 | 0o600)?;
+                match sparse {
+                    Some(sparse) => sparse.expand(&mut entry, &file)?,
+                    None => copy(&mut entry, &file)?,
+                }
                 // Python's compiled files are good only for sources of that age.
                 let age = header.mtime().ok().map(Duration::from_secs);
                 let modified = age.and_then(|age| SystemTime::UNIX_EPOCH.checked_add(age));
@@ -119,9 +130,12 @@ fn vacated(path: PathBuf) -> io::Result<PathBuf> {
     }
 }
 
-fn write(entry: &mut impl Read, path: PathBuf, mode: u32) -> io::Result<File> {
-    let mut file = File::options().write(true).create_new(true).mode(mode).open(vacated(path)?)?;
-    io::copy(&mut BufReader::with_capacity(BUFFER, entry), &mut file).map(|_| file)
+fn create(path: PathBuf, mode: u32) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(mode).open(vacated(path)?)
+}
+
+fn copy(entry: &mut impl Read, mut file: &File) -> io::Result<()> {
+    io::copy(&mut BufReader::with_capacity(BUFFER, entry), &mut file).map(drop)
 }
 
 #[cfg(test)]

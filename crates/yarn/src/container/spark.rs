@@ -11,10 +11,14 @@ use allot_spark::Conf;
 use serde_json::json;
 
 use super::{Brief, Cause, Folders, in_file};
-use crate::messages::LaunchContext;
+use crate::messages::{ApplicationId, LaunchContext};
+use crate::site::MOST_ATTEMPTS;
 use crate::types::{self, TypeError};
 
 const SETTINGS: &str = "__spark_conf__/__spark_conf__.properties";
+const PRESERVE: &str = "spark.yarn.preserve.staging.files";
+/// Kubernetes's names, which a stage may have kept from there.
+const LIKELY: [&str; 2] = ["nvidia.com/gpu", "amd.com/gpu"];
 /// Of a counter, which may stand for bytes.
 const MOST_ADDRESSES: u64 = 10_000;
 /// Each with the setting that renames it, and YARN's usual name.
@@ -88,13 +92,19 @@ pub(super) fn adapt(
         context.command.iter().enumerate().filter_map(|(at, it)| Some((at, Role::of(it)?)));
     let Some((class_at, role)) = classes.next() else { return Ok(()) };
     let settings = folders.work.join(SETTINGS);
-    let spark = Spark {
-        brief,
-        conf: Conf::from_properties(&fs::read(&settings).map_err(in_file(settings))?),
-    };
+    let settings = fs::read(&settings).map_err(in_file(settings))?;
+    let spark = Spark { brief, conf: Conf::from_properties(&settings) };
     let write = |path: &Path, text: &str| fs::write(path, text).map_err(in_file(path));
     if role != Role::Executor {
-        spark.staging(context).map_or(Ok(()), |it| write(&folders.cache.join(LEFTOVER), it))?;
+        if spark.is_true(PRESERVE) {
+            fs::remove_file(folders.cache.join(LEFTOVER)).ok();
+        }
+        // The server counts the attempts, in which a reclaim is no failure, and has the files deleted.
+        let own = format!("\n{PRESERVE}=true\nspark.yarn.maxAppAttempts={MOST_ATTEMPTS}\n");
+        let file = folders.told.join("master.properties");
+        fs::write(&file, [&settings, own.as_bytes()].concat()).map_err(in_file(&file))?;
+        let given = context.command.iter_mut().filter(|word| word.ends_with(SETTINGS));
+        given.for_each(|word| *word = file.display().to_string());
         spark.check(role)?;
         write(&folders.told.join("resource-types.xml"), &spark.declaration())?;
         let paths = context.variables.iter_mut().filter(|it| it.name == "CLASSPATH");
@@ -221,9 +231,9 @@ impl Spark<'_> {
         Ok(())
     }
 
-    /// Even a name that the server does not know, so that a stage's request for it is refused.
+    /// Even names that the server does not know, so that a stage's request for one is refused.
     fn declaration(&self) -> String {
-        let devices = DEVICES.iter().map(|(name, ..)| self.type_of(name));
+        let devices = DEVICES.iter().map(|(name, ..)| self.type_of(name)).chain(LIKELY);
         types::declaration(
             self.brief.types.names().chain(devices).collect::<BTreeSet<_>>().into_iter(),
         )
@@ -246,14 +256,11 @@ impl Spark<'_> {
         });
         json!(entries.collect::<Vec<_>>()).to_string()
     }
+}
 
-    /// The folder of this application's files, which Spark deletes only if it ends in good order.
-    fn staging<'c>(&self, context: &'c LaunchContext) -> Option<&'c str> {
-        let url = &context.variables.iter().find(|it| it.name == "SPARK_YARN_STAGING_DIR")?.value;
-        let own = Path::new(".sparkStaging").join(self.brief.id.attempt.application.to_string());
-        let is_spent = |path: &&str| {
-            Path::new(path).ends_with(&own) && !self.is_true("spark.yarn.preserve.staging.files")
-        };
-        url.strip_prefix("file:").filter(is_spent)
-    }
+/// The folder of an application's staged files.
+pub(crate) fn staged(context: &LaunchContext, application: ApplicationId) -> Option<&str> {
+    let url = &context.variables.iter().find(|it| it.name == "SPARK_YARN_STAGING_DIR")?.value;
+    let own = Path::new(".sparkStaging").join(application.to_string());
+    url.strip_prefix("file:").filter(|path| Path::new(path).ends_with(&own))
 }

@@ -60,11 +60,23 @@ pub(super) struct Attempt {
     /// Its master has been stopped for its silence.
     pub(super) has_expired: bool,
     #[serde(skip)]
+    pub(super) parting: Parting,
+    #[serde(skip)]
     pub(super) silent_ticks: u32,
     #[serde(skip)]
     pub(super) last_response: i32,
     #[serde(skip)]
     pub(super) progress: f32,
+}
+
+/// Of a master that is being reclaimed.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Parting {
+    #[default]
+    NotBegun,
+    /// It is told to stop by then.
+    Waits(Time),
+    Told,
 }
 
 /// One kind of container that a master has asked for.
@@ -133,6 +145,13 @@ impl Application {
 
     pub(super) fn url(&self) -> &str {
         self.attempt.registration.as_ref().map_or("", |it| &it.tracking_url)
+    }
+
+    /// When something is to be done, even if nothing happens.
+    pub(super) fn due(&self) -> Option<Time> {
+        let parting =
+            if let Parting::Waits(until) = self.attempt.parting { Some(until) } else { None };
+        self.linger_ends().or(parting.filter(|_| self.end.is_none()))
     }
 
     pub(super) fn linger_ends(&self) -> Option<Time> {

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use allot_core::{IndexSet, Wish};
+use prost::Message;
 
 use super::Answer;
 use super::application::{Asked, Attempt, Delivery};
@@ -17,6 +18,7 @@ use crate::{Exception, Ticket};
 
 /// Kinds of container in one attempt. Spark has one for each of its profiles.
 const MOST_ASKS: usize = 1000;
+const LARGEST_ASK: usize = 1024;
 const LONGEST_TEXT: usize = 64 << 10;
 
 impl Case<'_> {
@@ -73,7 +75,7 @@ impl Case<'_> {
     pub(super) fn finish(&mut self, mut call: Finish) -> Answer<Finished> {
         let outcome = call.outcome();
         shorten(&mut call.diagnostics);
-        if self.conclude(outcome, call.diagnostics, true) {
+        if !self.is_master_stopping() && self.conclude(outcome, call.diagnostics, true) {
             // Its pages have gone with it, unless it names a history server's.
             let mut url = call.tracking_url.unwrap_or_default();
             shorten(&mut url);
@@ -96,10 +98,11 @@ impl Case<'_> {
     /// The error says why it can never be served.
     fn take_ask(
         &mut self,
-        Ask { priority, each, count, label: place, request_id, .. }: Ask,
+        Ask { priority, mut each, count, label: place, request_id, .. }: Ask,
     ) -> Result<(), String> {
         let Attempt { asks, containers, .. } = &mut self.application.attempt;
         let (priority, count) = (priority.value, u32::try_from(count).unwrap_or(0));
+        each.named.retain(|quantity| quantity.value != 0);
         let is_same = |old: &Asked| {
             (old.priority, old.request_id, &old.each) == (priority, request_id, &each)
         };
@@ -110,8 +113,10 @@ impl Case<'_> {
                 asks[ask].wish.count = count.saturating_sub(unheard.count() as u32);
             }
             None if count == 0 => {}
-            None if asks.len() == MOST_ASKS => {
-                return Err(format!("there may be only {MOST_ASKS} kinds"));
+            None if asks.len() == MOST_ASKS || each.encoded_len() > LARGEST_ASK => {
+                return Err(format!(
+                    "there may be only {MOST_ASKS} kinds, of {LARGEST_ASK} bytes each"
+                ));
             }
             None => {
                 let mut request = self.types.request(&each).map_err(|cause| cause.to_string())?;

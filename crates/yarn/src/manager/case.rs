@@ -1,10 +1,11 @@
 //! The life of one application: keeping its record in step with its job, from attempt to attempt.
 
 use std::io;
+use std::time::Duration;
 
-use allot_core::{EndedAttempt, IndexSet, Job, Outcome as Ran, State, StopCause};
+use allot_core::{EndedAttempt, IndexSet, Job, Outcome as Ran, Running, State, StopCause};
 
-use super::application::{Application, Attempt, Delivery, End, Ending, Held};
+use super::application::{Application, Attempt, Delivery, End, Ending, Held, Parting};
 use super::endings::{self, Blame};
 use super::reports::bill;
 use super::{Cluster, Manager};
@@ -14,6 +15,10 @@ use crate::types::Types;
 
 /// Ten minutes, as in YARN, for a master that is silent and for a grant that is not used.
 const MOST_TICKS: u32 = 10;
+/// Spark's master calls every three seconds.
+const LAST_NEWS: Duration = Duration::from_secs(5);
+/// Beyond so many ends that its master has yet to hear of, an application is granted nothing.
+const MOST_UNHEARD: usize = 1000;
 
 pub(super) struct Case<'a> {
     pub(super) manager: &'a Manager,
@@ -37,6 +42,7 @@ impl Case<'_> {
             self.stop_tasks();
             self.application.end.iter_mut().for_each(|end| end.lingers = false);
         }
+        self.see_master_off();
         self.withdraw_unstarted();
         self.want();
         Ok(())
@@ -144,6 +150,43 @@ impl Case<'_> {
         }
     }
 
+    /// A driver elsewhere learns only through its master that its executors were preempted, so such a
+    /// master is stopped once it has heard.
+    fn see_master_off(&mut self) {
+        let task = self.job.master.as_ref().and_then(|master| self.job.running_task(master.index));
+        let Some((id, task)) = task.filter(|(_, task)| task.claimant.is_some()) else { return };
+        let (now, ending) = (self.cluster.now(), endings::of_leaving(task));
+        let attempt = &mut self.application.attempt;
+        let is_go_between = attempt.registration.as_ref().is_some_and(|it| it.port < 0);
+        if attempt.parting == Parting::NotBegun && is_go_between {
+            attempt.parting = Parting::Waits(now + LAST_NEWS);
+            let executors: IndexSet = attempt.containers.keys().copied().collect();
+            executors
+                .iter()
+                .zip(ending.iter().cycle())
+                .for_each(|(index, it)| self.note_ending(index, it.clone()));
+            self.cancel(&executors);
+        }
+        let Application { attempt, end, .. } = &mut self.application;
+        match attempt.parting {
+            Parting::Waits(until)
+                if now < until && end.is_none() && !attempt.containers.is_empty() => {}
+            Parting::Told => {}
+            _ => {
+                attempt.parting = Parting::Told;
+                self.cluster.stop(id);
+            }
+        }
+    }
+
+    /// Whatever it says then is the doing of that, and no verdict on its work.
+    pub(super) fn is_master_stopping(&self) -> bool {
+        let is_late = |task: &Running| {
+            self.job.request.time.is_some_and(|time| task.started + time <= self.cluster.now())
+        };
+        self.job.running_master().is_none_or(|task| task.is_leaving() || is_late(task))
+    }
+
     fn replace_master(&mut self, ended: &EndedAttempt) {
         let (now, words) = (self.cluster.now(), self.manager.words);
         let Application { attempt, failures, failures_count_for, most_failures, .. } =
@@ -189,6 +232,7 @@ impl Case<'_> {
         if self.application.end.is_some() {
             return false;
         }
+        self.discard_staged();
         let at = self.cluster.now();
         self.application.end = Some(End { outcome, is_own, at, lingers: is_own });
         (self.application.diagnostics, self.application.context) =
@@ -228,8 +272,10 @@ impl Case<'_> {
     /// Has the job's waiting tasks be those of one of the asks.
     pub(super) fn want(&mut self) {
         let Application { attempt, end, .. } = &mut self.application;
-        let is_asking =
-            end.is_none() && self.job.running_master().is_some_and(|it| !it.is_leaving());
+        let unheard = attempt.containers.values().filter(|held| held.ending.is_some()).count();
+        let is_asking = end.is_none()
+            && unheard <= MOST_UNHEARD
+            && self.job.running_master().is_some_and(|it| !it.is_leaving());
         let wishes: Vec<_> = attempt.asks.iter().filter(|_| is_asking).map(|it| &it.wish).collect();
         let now = self.cluster.now();
         attempt.wanted = self.cluster.scheduler_mut().want(self.job.id, &wishes, now);

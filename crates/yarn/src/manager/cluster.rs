@@ -30,6 +30,10 @@ pub trait Cluster {
     fn submit(&mut self, proposal: Proposal) -> io::Result<Result<(), Refusal>>;
     /// Sends a task that has started to its node, which must be there.
     fn launch(&mut self, attempt: AttemptId, brief: Brief) -> io::Result<()>;
+    /// A master that is being reclaimed is not told to stop until this is called.
+    fn stop(&mut self, attempt: AttemptId);
+    /// Has the server's own node delete a folder, with the rights of the job's owner.
+    fn discard(&mut self, job: JobId, folder: PathBuf);
 
     /// Finished or not.
     fn job(&self, id: JobId) -> io::Result<Option<Job>>;

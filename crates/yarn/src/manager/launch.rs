@@ -7,6 +7,7 @@ use allot_protocol::application::Brief;
 use prost::Message;
 
 use super::Answer;
+use super::application::Attempt;
 use super::case::Case;
 use crate::credentials::Credentials;
 use crate::messages::{Failure, LaunchContext, Outcome, Start, StartContainers, Started, Thrown};
@@ -19,8 +20,8 @@ use crate::{Exception, Ticket, container};
 pub(super) enum Unservable {
     #[error(
         "allot brings containers only files that every node can open by a path, and {name} is \
-         {scheme}://{host}{path}; have spark.yarn.stagingDir, spark.yarn.jars and spark.yarn.archive \
-         name file:// places, as `allot spark env` does with the first"
+         {scheme}://{host}{path}; have spark.yarn.stagingDir name a file:// folder, \
+         as `allot spark env` does"
     )]
     Remote { name: String, scheme: String, host: String, path: String },
     #[error(
@@ -71,6 +72,15 @@ impl Case<'_> {
         Ok(())
     }
 
+    /// Once a master has been launched, its node sees to them.
+    pub(super) fn discard_staged(&mut self) {
+        let Attempt { number: 1, master: None, .. } = self.application.attempt else { return };
+        let context = LaunchContext::decode(&self.application.context.0[..]).unwrap_or_default();
+        if let Some(folder) = container::staged(&context, self.manager.id(self.job.id)) {
+            self.cluster.discard(self.job.id, folder.into());
+        }
+    }
+
     pub(super) fn start(&mut self, call: StartContainers) -> Answer<Started> {
         let mut reply = Started::default();
         for Start { mut context, token } in call.starts {
@@ -118,6 +128,7 @@ impl Case<'_> {
         }
         let brief = container::Brief {
             id: self.container_id(index),
+            is_master: self.job.master.as_ref().is_some_and(|master| master.index == index),
             user: host.user,
             node: host.node,
             host: host.address.unwrap_or_else(|| self.application.home.to_string()),

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use allot_core::{Job, Label, Refusal, Request};
+use allot_core::{Job, JobId, Label, Refusal, Request};
 use allot_protocol::{Bytes, Environment};
 use prost::Message;
 
@@ -22,6 +22,8 @@ pub(super) const LARGEST: Resources =
 const MOST_RESERVED: usize = 1000;
 /// Of what goes into everyone's listings.
 const LARGEST_OUTLINE: usize = 64 << 10;
+/// Of one user's masters' launch contexts, which are kept in memory. Spark's take a few KiB.
+const MOST_BYTES: usize = 32 << 20;
 /// As in YARN.
 const USUAL_FAILURES: u32 = 2;
 const USUAL_PATH: &str = "PATH=/usr/local/bin:/usr/bin:/bin";
@@ -63,6 +65,15 @@ impl Manager {
         self.remember(cluster)?;
 
         check(&submission)?;
+        let is_own = |id: &JobId| cluster.scheduler().job(*id).is_some_and(|job| job.user == user);
+        let own = self.open.iter().filter(|(id, _)| is_own(id)).map(|(_, it)| it.context.0.len());
+        if own.sum::<usize>() > MOST_BYTES {
+            let most = MOST_BYTES >> 20;
+            return Err(refused(format_args!(
+                "the commands of {user}'s unfinished applications take {most} MiB"
+            ))
+            .into());
+        }
         let inherited = launch::screen(&mut submission.master).map_err(refused)?;
         let mut request = self.master_request(cluster, &submission)?;
         // The master looks for the server where its submitter has found it.

@@ -61,6 +61,8 @@ impl Cluster for Bench {
     fn launch(&mut self, _: AttemptId, _: Brief) -> io::Result<()> {
         Ok(())
     }
+    fn stop(&mut self, _: AttemptId) {}
+    fn discard(&mut self, _: JobId, _: PathBuf) {}
     fn job(&self, id: JobId) -> io::Result<Option<Job>> {
         Ok(self.scheduler.job(id).or(self.finished.as_ref()).cloned())
     }

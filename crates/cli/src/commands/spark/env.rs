@@ -1,9 +1,11 @@
 //! `allot spark env`.
 
 use std::ffi::OsString;
+use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 use std::{env, iter};
@@ -63,6 +65,7 @@ pub(crate) fn env(site: &Site, args: Env) -> Result<()> {
     let essentials = target.essentials().map(|(key, value)| (format!("spark.hadoop.{key}"), value));
     let settings: Vec<_> =
         iter::once((STAGING.to_owned(), url(&staging)?)).chain(essentials).collect();
+    claim(&staging)?;
     let options = options(&env::var(OPTIONS).unwrap_or_default(), &settings);
 
     let variables: [(_, OsString); 5] = [
@@ -95,6 +98,18 @@ fn reach(Admission { hosts, port, .. }: &Admission, is_remote: bool) -> Result<S
     let mut addresses = all.filter(|address| !(is_remote && address.ip().is_loopback()));
     let found = addresses.find(|address| TcpStream::connect_timeout(address, PATIENCE).is_ok());
     found.ok_or_else(|| Error::SparkUnreachable { hosts: hosts.join(" or "), port: *port })
+}
+
+/// Spark would use whatever folder has this user's name, and its owner could swap the files in it.
+fn claim(staging: &Path) -> Result<()> {
+    let uid = rustix::process::geteuid().as_raw();
+    let name = env::var("HADOOP_USER_NAME").unwrap_or_else(|_| allot_agent::users::name_of(uid));
+    let own = staging.join(name);
+    DirBuilder::new().recursive(true).mode(0o700).create(&own).in_file(&own)?;
+    match own.symlink_metadata().in_file(&own)?.uid() {
+        owner if owner == uid => Ok(()),
+        owner => Err(Error::ForeignStaging { path: own, owner }),
+    }
 }
 
 fn inherited() -> Environment {

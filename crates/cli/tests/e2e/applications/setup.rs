@@ -43,14 +43,14 @@ fn a_reload_moves_the_listener_or_changes_nothing() {
     let address = taken.local_addr().unwrap();
     lab.configure(&configuration(
         &lab,
-        &format!("[yarn]\nlisten = '{address}'\nstaging = '/shared'"),
+        &format!("[yarn]\nlisten = '{address}'\nstaging = 'shared'"),
     ));
     assert_has(&lab.attempt("reload").err, "nothing has changed");
     until("the old one answers", || old.call(&GetMetrics {}).is_ok());
     drop(taken);
     lab.ok("reload");
     assert_eq!(Submitter::new(&lab).address, address.to_string());
-    assert_has(&lab.ok("spark env"), "stagingDir=file:///shared\"");
+    assert_has(&lab.ok("spark env"), &format!("stagingDir=file://{}/shared\"", lab.home.display()));
     assert!(TcpStream::connect(&old.address).is_err());
 }
 

@@ -16,6 +16,11 @@ fn an_application_is_its_tokens_holders() {
         let variables = team.sh(who, &format!("HOME=$PWD/{} $ALLOT spark env --json", who.uid));
         Submitter::with(&team.lab, &serde_json::from_str(&variables).unwrap())
     });
+    team.sh(BOB, "mkdir -p -m 777 shared/61001");
+    let squatted =
+        finish(&mut team.shell(ANN, "HOME=$PWD/61001 $ALLOT spark env --staging shared"));
+    assert_has(&squatted.err, "shared/61001 belongs to the user 61002");
+
     let id = ann.launch("");
     let mut master = ann.master(id, 1, 1);
     let granted = master.ask(1, 1).unwrap();

@@ -121,3 +121,24 @@ fn a_tar_may_be_compressed_and_a_broken_archive_is_an_error() {
     assert!(unpacked(&packed[..40], Format::Tar).is_err());
     assert!(unpacked(&packed, Format::Zip).is_err());
 }
+
+#[test]
+fn a_file_with_holes_comes_out_whole() {
+    let archive = |keys: &[(&str, &str)]| {
+        let mut header = tar::Builder::new(Vec::new());
+        header
+            .append_pax_extensions(keys.iter().map(|&(key, value)| (key, value.as_bytes())))
+            .unwrap();
+        let data = format!("{:\0<512}abc", "2\n1\n2\n5\n1\n");
+        let mut bytes = header.get_ref().clone();
+        let mut entry = tar::Builder::new(&mut bytes);
+        let mut own = tar::Header::new_ustar();
+        own.set_size(data.len() as u64);
+        entry.append_data(&mut own, "GNUSparseFile.0/model", data.as_bytes()).unwrap();
+        drop(entry);
+        unpacked(&bytes, Format::Tar)
+    };
+    let root = archive(&[("GNU.sparse.name", "model"), ("GNU.sparse.realsize", "8")]).unwrap();
+    assert_eq!(read(&root, "model"), "\0ab\0\0c\0\0");
+    assert!(archive(&[("GNU.sparse.name", "model"), ("GNU.sparse.size", "8")]).is_err());
+}
