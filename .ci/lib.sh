@@ -15,6 +15,19 @@ use_python_packages() {
     PATH=$venv/bin:$PATH
 }
 
+# Likewise for the tools that check the dashboard. No build needs them.
+use_node_packages() {
+    local folder=$PWD/target/node
+    local packages='axe-core@4.14.1 openapi-typescript@7.13.0 prettier@3.10.3 typescript@5.9.3'
+    if ! grep --silent --line-regexp "$packages" "$folder/installed" 2>/dev/null; then
+        apt_install npm npm
+        step "Installing Node packages"
+        xargs npm install --silent --ignore-scripts --prefix "$folder" <<<"$packages"
+        echo "$packages" >"$folder/installed"
+    fi
+    PATH=$folder/node_modules/.bin:$PATH
+}
+
 # apt_install COMMAND PACKAGE: installs the package if the command is missing.
 apt_install() {
     command -v "$1" >/dev/null && return

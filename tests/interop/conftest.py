@@ -1,4 +1,5 @@
 import pytest
+from browser import chromium, page  # noqa: F401
 from kubernetes_cluster import kubernetes, kubernetes_cluster  # noqa: F401
 from lab import Lab
 from network import network  # noqa: F401

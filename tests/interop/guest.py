@@ -10,6 +10,7 @@ from lab import PATIENCE, REPOSITORY
 
 UNPACKED = REPOSITORY / "target/interop/kernel"
 MODULES = ["drivers/char", "drivers/virtio", "net/9p", "fs/9p", "fs/netfs", "fs/fscache"]
+MODULES += ["fs/overlayfs"]
 
 
 def build_initramfs(folder, programs):
@@ -31,8 +32,11 @@ def build_initramfs(folder, programs):
 
 
 class Guest:
-    def __init__(self, folder, programs):
-        """`programs` are put in the guest's PATH, by name."""
+    def __init__(self, folder, programs, over_usr=None):
+        """`programs` are put in the guest's PATH, by name.
+
+        With a folder to lay `over_usr`, that can be written to, and systemd is the first process.
+        """
         [kernel] = UNPACKED.glob("boot/vmlinuz-*")
         self.console = folder / "console.log"
         command = [
@@ -46,6 +50,8 @@ class Guest:
             *("-chardev", "stdio,id=test", "-device", "virtio-serial"),
             *("-device", "virtserialport,chardev=test"),
         ]
+        if over_usr:
+            command += ["-virtfs", f"local,path={over_usr},mount_tag=over,security_model=none"]
         self.qemu = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def read_line(self):

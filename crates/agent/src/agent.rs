@@ -231,6 +231,7 @@ impl<H: Host> Agent<H> {
     fn heed_steward(&mut self, now: Time) {
         // First, so that a task that is refused is not granted the same device again.
         self.outbox.extend(self.steward.poll_status().map(FromAgent::Status));
+        self.outbox.extend(self.steward.poll_gauges().map(FromAgent::Gauges));
         while let Some(verdict) = self.steward.poll_verdict() {
             match verdict {
                 Verdict::Ready(launch, variables) => self.unplaced.push_back((launch, variables)),

@@ -24,13 +24,18 @@ impl<T: Send + 'static> Errands<T> {
     }
 
     pub fn send(&self, errand: impl FnOnce() -> T + Send + 'static) -> io::Result<()> {
+        let deliver = self.courier();
+        thread::Builder::new().spawn(move || deliver(errand())).map(drop)
+    }
+
+    /// For a thread that has results again and again. It counts as under way while it lives.
+    pub fn courier(&self) -> impl Fn(T) + Send + Sync + use<T> {
         let (results, bell) = (self.results.0.clone(), Arc::clone(&self.bell.0));
-        let run = move || {
+        move |result| {
             // These fail only if the loop has ended.
-            results.send(errand()).ok();
+            results.send(result).ok();
             (&*bell).write_all(&[0]).ok();
-        };
-        thread::Builder::new().spawn(run).map(drop)
+        }
     }
 
     /// How many have not finished.

@@ -111,6 +111,9 @@ pub struct Finding {
     pub fault: Option<String>,
     /// Each process on it, with the bytes that it holds.
     pub processes: Vec<(Owner, Option<u64>)>,
+    /// In percent.
+    pub utilization: Option<u8>,
+    pub memory_used: Option<u64>,
 }
 
 #[derive(Debug)]

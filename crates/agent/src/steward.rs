@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use allot_core::{Amount, AttemptId, DeviceId, Outcome, StopCause, Time};
 use allot_discovery::Turn;
-use allot_protocol::agent::{End, Launch, Start, Status};
+use allot_protocol::agent::{End, Gauge, Launch, Start, Status};
 
 use self::watch::Watch;
 use crate::keeper::OWN_ERROR;
@@ -67,6 +67,11 @@ impl Steward {
     /// The status, if it has changed.
     pub(crate) fn poll_status(&mut self) -> Option<Status> {
         self.watch.poll_status()
+    }
+
+    /// Those of the latest checks, once.
+    pub(crate) fn poll_gauges(&mut self) -> Option<Vec<Gauge>> {
+        self.watch.poll_gauges()
     }
 
     /// A launch that has yet to get its verdict.

@@ -3,23 +3,25 @@
 pub(crate) mod check;
 mod devices;
 mod machines;
+pub(crate) mod operation;
 mod request;
 pub(crate) mod simulate;
 pub(crate) mod spark;
-mod values;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+pub(crate) use allot_api::values::Array;
+use allot_api::values::{self, TimeLimit};
 use allot_core::{JobId, State};
 use allot_protocol::client::Target;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub(crate) use self::devices::{Claim, Drain, Place};
 pub(crate) use self::machines::{Agent, CreateToken, Forget, Nodes, Token};
-pub(crate) use self::request::{Array, JobArgs, Needs};
-pub(crate) use self::values::TimeLimit;
+pub(crate) use self::request::{JobArgs, Needs};
 
 const TARGET: &str = "JOB[.TASKS]";
 
@@ -115,6 +117,27 @@ Examples:
     /// An amount in brackets is an allowance: what a guarantee brings with it of a resource that it
     /// does not name.
     Queues(Format),
+    /// Watch devices, queues and jobs in the terminal. `q` quits
+    Top(operation::Top),
+    /// Open the dashboard in a browser, with a link that signs you in once
+    Dashboard(operation::Dashboard),
+    /// Sum up resource-hours, running tasks included
+    #[command(after_help = "\
+Examples:
+  allot usage --since 30d
+  allot usage --by queue,model --since 2026-03 --until 2026-04 --csv > march.csv")]
+    Usage(operation::Usage),
+    /// Write a commented configuration for this machine
+    Init(operation::Init),
+    /// Check driver, isolation, permissions, store and connections, and say how to fix what is amiss
+    ///
+    /// It starts no server. Exits with 1 if anything has failed.
+    Doctor(Format),
+    /// Copy the store and the server's keys into a new folder, while the server runs or not
+    Backup(operation::Backup),
+    /// Print shell completions or a schema, or write the man pages
+    #[command(subcommand)]
+    Generate(operation::Generate),
     /// Have the server take up its edited configuration: all of it or, on any error, none
     Reload,
     /// Keep jobs from starting more tasks. Running ones go on
@@ -251,8 +274,12 @@ pub(crate) struct Logs {
 #[derive(Debug, Args)]
 pub(crate) struct States {
     /// Only those in these states
-    #[arg(long = "state", value_name = "STATE", value_delimiter = ',', value_parser = values::state())]
+    #[arg(long = "state", value_name = "STATE", value_delimiter = ',', value_parser = state())]
     pub(crate) chosen: Vec<State>,
+}
+
+fn state() -> impl TypedValueParser<Value = State> {
+    PossibleValuesParser::new(State::ALL.map(State::name)).try_map(|name| values::state(&name))
 }
 
 impl States {
@@ -346,6 +373,11 @@ pub(crate) struct Serve {
     /// As root: serve no other user
     #[arg(long, conflicts_with = "system")]
     pub(crate) private: bool,
+    #[command(flatten)]
+    pub(crate) log: operation::Log,
+    /// Log each job's submission, start and end too
+    #[arg(long)]
+    pub(crate) log_jobs: bool,
     /// How a command starts the server that it needs.
     #[arg(long, hide = true)]
     pub(crate) background: Option<Lifetime>,

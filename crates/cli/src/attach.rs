@@ -5,7 +5,7 @@ mod lines;
 mod many;
 mod one;
 mod relayed;
-mod terminal;
+pub(crate) mod terminal;
 
 use std::ffi::c_int;
 use std::os::unix::net::{UnixListener, UnixStream};

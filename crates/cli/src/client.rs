@@ -1,9 +1,10 @@
 //! Asking the server, and starting one if there is none.
 
 mod connection;
-mod logout;
+pub(crate) mod logout;
 mod logs;
 mod mismatch;
+pub(crate) mod offline;
 pub(crate) mod start;
 mod watch;
 
@@ -75,7 +76,12 @@ impl<'a> Client<'a> {
         loop {
             let before = jobs.last().map(|view| view.progress.job.id);
             let limit = limit - jobs.len() as u32;
-            match self.ask(Ask::Jobs { states: states.into(), before, limit })? {
+            match self.ask(Ask::Jobs {
+                states: states.into(),
+                before,
+                limit,
+                search: Default::default(),
+            })? {
                 Reply::Jobs(page) if page.is_empty() => break,
                 Reply::Jobs(page) => jobs.extend(page),
                 _ => return Err(Error::Unexpected),

@@ -1,12 +1,17 @@
 //! One module for each command, or for a few that are alike. Each returns its exit code.
 
 mod agent;
+mod backup;
 mod check;
 mod claim;
 mod control;
 mod convert;
+mod dashboard;
 mod discover;
+mod doctor;
 mod exec;
+mod generate;
+mod init;
 mod job;
 mod lists;
 mod logs;
@@ -18,6 +23,8 @@ mod serve;
 mod simulate;
 mod spark;
 mod token;
+mod top;
+mod usage;
 mod wait;
 
 use allot_core::Change;
@@ -42,6 +49,13 @@ pub(crate) fn dispatch(Cli { config: configs, token_file, command }: Cli) -> Res
         Command::Check(args) => return check::check(config.as_deref(), &args),
         Command::Convert(args) => return convert::convert(config.as_deref(), &args),
         Command::Spark(Spark::Env(args)) => spark::env(&site()?, args),
+        Command::Doctor(format) => return doctor::doctor(site(), format),
+        Command::Top(args) => top::top(&site()?, &args),
+        Command::Dashboard(args) => dashboard::dashboard(&site()?, &args),
+        Command::Usage(args) => usage::usage(&site()?, args),
+        Command::Init(args) => init::init(config.as_deref(), &args),
+        Command::Backup(args) => backup::backup(&site()?, &args),
+        Command::Generate(what) => generate::generate(what),
         Command::Submit(args) => control::submit(&site()?, args),
         Command::Cancel(args) => control::cancel(&site()?, args),
         Command::Hold(list) => control::change(&site()?, list, vec![Change::Held(true)]),

@@ -86,6 +86,12 @@ pub(crate) enum Error {
     Staging(PathBuf),
     #[error("{} belongs to the user {owner}, who could change your files there; --staging names another folder", path.display())]
     ForeignStaging { path: PathBuf, owner: u32 },
+    #[error("{} is there already, and is left as it is", .0.display())]
+    Exists(PathBuf),
+    #[error("there is no store at {}; ALLOT_HOME names the state folder", .0.display())]
+    NoStore(PathBuf),
+    #[error("this works only on the server's machine, without a token")]
+    NotHere,
     #[error("only root can run a system-wide server")]
     NotRoot,
     /// With its log, if that is on this machine.
@@ -139,6 +145,8 @@ impl Error {
                 | Self::Simulate(_)
                 | Self::NoSuchKind(_)
                 | Self::NotRoot
+                | Self::Exists(_)
+                | Self::NotHere
                 | Self::Staging(_)
                 | Self::NotReloaded(_)
                 | Self::Refused(_)

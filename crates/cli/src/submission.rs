@@ -9,6 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use allot_api::values::{self, ValueError};
 use allot_core::{Amount, ByResource, Demand, Dependency, JobId, MAX_TASKS, Request, Resource};
 use allot_protocol::client::{Ask, Submission};
 use allot_protocol::{Command, Environment, Limit, OsText, Spec, Stream};
@@ -25,10 +26,8 @@ use crate::site::Site;
 pub(crate) enum InputError {
     #[error("{0} is asked for twice")]
     Twice(Resource),
-    #[error("a task needs more than 0 CPUs; a share such as --cpus 0.1 will do")]
-    NoCpus,
-    #[error("--gpu-memory and --gpu-model contradict --gpus 0")]
-    NoGpus,
+    #[error(transparent)]
+    Value(#[from] ValueError),
     #[error("--array needs indices before the %, such as 1-100%4")]
     NoIndices,
     #[error("cannot write output to {}: {cause}", path.display())]
@@ -165,21 +164,7 @@ fn request(needs: Needs) -> Result<Request, InputError> {
             return Err(InputError::Twice(resource));
         }
     }
-    if demands.get(&Resource::Cpu).is_some_and(|demand| demand.amount.is_zero()) {
-        return Err(InputError::NoCpus);
-    }
-    let gpus = demands.get(&Resource::Gpu).map(|demand| demand.amount);
-
-    let (memory, models) = (needs.gpu_memory, needs.gpu_model.concat());
-    if memory.is_some() || !models.is_empty() {
-        let amount = match gpus {
-            Some(Amount::ZERO) => return Err(InputError::NoGpus),
-            Some(amount) => amount,
-            None if memory.is_some() => Amount::ZERO,
-            None => Amount::ONE,
-        };
-        demands.insert(Resource::Gpu, Demand { amount, memory, models });
-    }
+    values::complete(&mut demands, needs.gpu_memory, needs.gpu_model.concat())?;
     let time = needs.time.map(|limit| limit.0.unwrap_or(Request::LONGEST));
     let (label, protected) = (needs.label.map(Into::into), needs.no_reclaim);
     let (nodes, node) = (needs.nodes.unwrap_or_default(), needs.node.map(Into::into));

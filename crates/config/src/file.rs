@@ -10,6 +10,7 @@ mod schema;
 mod server;
 #[cfg(test)]
 pub(crate) mod tests;
+mod web;
 mod yarn;
 
 use std::fs::File;
@@ -59,14 +60,15 @@ impl ConfigFile {
 
     /// The first file that exists in one of the usual places.
     pub fn usual() -> Option<PathBuf> {
-        let folders = [
-            path_variable("ALLOT_HOME"),
-            xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("allot")),
-            Some("/etc/allot".into()),
-        ];
         // A broken link counts, so that it is reported.
-        let mut paths = folders.into_iter().flatten().map(|folder| folder.join("allot.toml"));
-        paths.find(|path| path.symlink_metadata().is_ok())
+        Self::usual_places().into_iter().flatten().find(|path| path.symlink_metadata().is_ok())
+    }
+
+    /// In the state folder, the user's, and the machine's.
+    pub fn usual_places() -> [Option<PathBuf>; 3] {
+        let own = xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("allot"));
+        [path_variable("ALLOT_HOME"), own, Some("/etc/allot".into())]
+            .map(|folder| Some(folder?.join("allot.toml")))
     }
 
     /// Only `allot.toml`, which is all that a client needs. [`Self::with_yarn`] completes it.

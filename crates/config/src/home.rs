@@ -157,6 +157,11 @@ impl Home {
         self.folder.join("server.port")
     }
 
+    /// Likewise, for the dashboard and the HTTP API.
+    pub fn web_port(&self) -> PathBuf {
+        self.server_port().with_file_name("web.port")
+    }
+
     /// What pools have to remember of their managers.
     pub fn pools(&self) -> PathBuf {
         self.folder.join("pools")

@@ -18,8 +18,8 @@ pub use home::{Home, HomeError, SYSTEM_FOLDER, host_name, xdg_folder};
 pub use places::Places;
 pub use pool::{KubernetesPool, Manager, PoolConfig, Shape, SlurmPool, YarnPool};
 pub use settings::{
-    BuiltIn, Config, DeviceConfig, Enforcement, Fencing, History, IsolationConfig, NodeConfig,
-    PluginConfig, PluginKind, ServerConfig, Supply, VisibleAs,
+    BuiltIn, Config, DeviceConfig, Enforcement, Fencing, History, Hook, IsolationConfig,
+    NodeConfig, PluginConfig, PluginKind, ServerConfig, Supply, VisibleAs, WebConfig,
 };
 pub use yarn::YarnConfig;
 
@@ -29,3 +29,6 @@ fn digest(bytes: &[u8]) -> u64 {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     })
 }
+
+/// Of `allot.toml`. A test holds its keys to those that are read.
+pub const SCHEMA: &str = include_str!("../allot.schema.json");

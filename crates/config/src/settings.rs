@@ -21,6 +21,29 @@ pub struct Config {
     pub yarn: YarnConfig,
     pub server: ServerConfig,
     pub pools: Vec<PoolConfig>,
+    pub web: WebConfig,
+    /// It runs when a job has finished.
+    pub hook: Option<Hook>,
+}
+
+/// Where the dashboard and the HTTP API are.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct WebConfig {
+    /// Without it, the server listens on loopback once it is asked to.
+    pub listen: Option<SocketAddr>,
+    /// As browsers know it, with no path.
+    pub url: Option<String>,
+    /// The files of a certificate chain and of its key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hook {
+    /// A program and its arguments.
+    pub command: Vec<String>,
+    /// The configuration file's, where it runs.
+    pub folder: PathBuf,
+    pub timeout: Duration,
 }
 
 /// How other machines reach the server.
@@ -216,6 +239,8 @@ impl Default for Config {
             yarn: YarnConfig::default(),
             server: ServerConfig::default(),
             pools: Vec::new(),
+            web: WebConfig::default(),
+            hook: None,
         }
     }
 }

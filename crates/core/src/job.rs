@@ -14,7 +14,7 @@ pub use self::master::Master;
 use crate::backlog::{Rank, Shape};
 use crate::queues::BranchId;
 use crate::{
-    Amounts, AttemptId, Charge, Claimant, Grant, IndexSet, JobId, NodeId, Outcome, Place,
+    Amounts, AttemptId, Charge, Claimant, Cover, Grant, IndexSet, JobId, NodeId, Outcome, Place,
     QueuePath, Reclaims, Request, StopCause, Time,
 };
 
@@ -130,6 +130,8 @@ pub struct Running {
     pub stopping: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charge: Option<Charge>,
+    #[serde(default, skip_serializing_if = "Cover::is_empty")]
+    pub cover: Cover,
     /// It is being reclaimed for this job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claimant: Option<Claimant>,
@@ -359,10 +361,15 @@ impl Job {
 
     /// Of those, how many may run beside the ones that do, and have no room being reclaimed.
     pub(crate) fn startable(&self) -> u64 {
+        self.eager().saturating_sub(self.reclaiming.into())
+    }
+
+    /// Likewise, with any that has.
+    pub(crate) fn eager(&self) -> u64 {
         let most = self.at_most.map_or(u64::MAX, |most| {
             u64::from(most.get()).saturating_sub(self.running.len() as u64)
         });
-        self.wanted().min(most).saturating_sub(self.reclaiming.into())
+        self.wanted().min(most)
     }
 
     /// Whether only room stands between it and a start.
@@ -385,9 +392,19 @@ impl Job {
         let mut places = places.into_iter();
         let (Place { node, grant }, others) = (places.next()?, places.as_slice().to_vec());
         self.waiting.retain_mut(|(_, tasks)| !(tasks.remove(index) && tasks.is_empty()));
-        let (ends, stopping, charge, claimant) = Default::default();
-        let running =
-            Running { tries, node, grant, others, ends, started: now, stopping, charge, claimant };
+        let (ends, stopping, charge, cover, claimant) = Default::default();
+        let running = Running {
+            tries,
+            node,
+            grant,
+            others,
+            ends,
+            started: now,
+            stopping,
+            charge,
+            cover,
+            claimant,
+        };
         self.running.insert(index, Box::new(running));
         self.started.get_or_insert(now);
         self.master.iter_mut().for_each(|master| master.last_index = index);

@@ -34,7 +34,7 @@ mod vacancies;
 pub use amount::{Amount, AmountError};
 pub use amounts::Amounts;
 pub use by_resource::ByResource;
-pub use charge::{Charge, Claimant, Reclaims};
+pub use charge::{Charge, Claimant, Cover, Reclaims};
 pub use grant::{Grant, Part, Place};
 pub use ids::{AttemptId, JobId, NodeId};
 pub use index_set::{IndexSet, IndexSetError, MAX_TASKS};

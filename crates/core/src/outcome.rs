@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Claimant, Grant, NodeId, Place, State, Time};
+use crate::{AttemptId, Claimant, Cover, Grant, NodeId, Place, State, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -120,6 +120,8 @@ pub struct EndedAttempt {
     pub started: Time,
     pub ended: Time,
     pub outcome: Outcome,
+    #[serde(default, skip_serializing_if = "Cover::is_empty")]
+    pub cover: Cover,
     /// Whom it made way for, if it was reclaimed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claimant: Option<Claimant>,

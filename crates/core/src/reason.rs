@@ -166,6 +166,8 @@ pub enum Refusal {
     BesideMaster(Amounts),
     /// Only its master knows what the job's tasks run.
     Application(JobId),
+    /// The submission's key has made this job, from another submission.
+    KeyUsed(JobId),
     NoSuchJob(JobId),
     NoSuchNode {
         node: String,

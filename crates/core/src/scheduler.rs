@@ -294,7 +294,7 @@ impl Scheduler {
         if task.is_some_and(|(_, task)| task.claimant.is_some() && !task.stopping) {
             outcome.blame_reclaim();
         }
-        let Some(Running { node, grant, others, started, claimant, .. }) =
+        let Some(Running { node, grant, others, started, cover, claimant, .. }) =
             self.vacate(id, Some(&outcome))
         else {
             return;
@@ -309,6 +309,7 @@ impl Scheduler {
             started,
             ended: now.max(started),
             outcome,
+            cover,
             claimant,
             rank,
         };

@@ -18,6 +18,12 @@ pub(crate) fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Stri
     }
 }
 
+/// Whole or not.
+pub(crate) fn percent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
+    Ok(Option::<f64>::deserialize(deserializer)?
+        .map(|percent| percent.round().clamp(0.0, 100.0) as u8))
+}
+
 /// A list of bare addresses.
 pub(crate) fn addresses<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Device>, D::Error> {
     let entries = Vec::<Value>::deserialize(list)?.into_iter();

@@ -115,12 +115,27 @@ pub struct Health {
     /// The processes that compute on it, whoever started them.
     #[serde(default)]
     pub processes: Vec<Occupant>,
+    /// How much of the time it has lately computed, from 0 to 100.
+    #[serde(
+        default,
+        deserialize_with = "crate::json::percent",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub utilization: Option<u8>,
+    /// The bytes of its memory that are in use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_used: Option<u64>,
 }
 
 impl Health {
     /// A device that is well and idle.
     pub fn new(address: impl Into<String>) -> Self {
         Self { address: address.into(), ..Self::default() }
+    }
+
+    /// Whether it says more than leaving the device out would.
+    pub(crate) fn is_news(&self) -> bool {
+        *self != Self::new(&self.address)
     }
 
     /// A device that must not be used.

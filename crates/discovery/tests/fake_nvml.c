@@ -4,12 +4,13 @@
  *
  * Every call reads the state file anew, so a test can change it while a server runs: append a
  * line, or rename a new file over it. Each line is one of the following. CARD is a card's place
- * among the `card` lines, from 0. Of two `init`, `status` or `ecc` lines, the later one holds.
+ * among the `card` lines, from 0. Of two `init`, `status`, `ecc` or `use` lines, the later holds.
  *
  *     init ok|hang|mismatch|unloaded|forbidden   what loading the library does
  *     card UUID MINOR PCI GIB NAME...            0 GiB: it shares the host's memory
  *     status CARD ok|lost|reset|fenced           fenced: this process may not open it
  *     ecc CARD COUNT                             uncorrected errors; without a line, no ECC
+ *     use CARD PERCENT MIB                       how busy and full it is; without a line, unknown
  *     xid CARD NUMBER                            one event; append only, after discovery
  *     migmode CARD                               MIG mode, which a `mig` line also implies
  *     mig CARD SLOT UUID GIB PROFILE             SLOT is 0 to 6; see below for the UUID
@@ -147,8 +148,22 @@ int nvmlDeviceGetPciInfo_v3(handle device, pci_info *pci) {
 
 int nvmlDeviceGetMemoryInfo_v2(handle device, memory_info *memory) {
     LOOK_UP(device);
-    memory->total = memory->free = (u64)it.gib << 30;
+    unsigned card;
+    u64 mib;
+    memory->used = 0;
+    EACH(2, " use %u %*u %llu", &card, &mib) if (card == card_of(device)) memory->used = mib << 20;
+    memory->total = (u64)it.gib << 30;
+    memory->free = memory->total - memory->used;
     return it.gib ? SUCCESS : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetUtilizationRates(handle device, unsigned rates[2]) {
+    LOOK_UP(device);
+    unsigned card, percent;
+    code = NOT_SUPPORTED;
+    EACH(2, " use %u %u", &card, &percent) if (card == card_of(device))
+        rates[0] = percent, rates[1] = 0, code = SUCCESS;
+    return code;
 }
 
 int nvmlDeviceGetTotalEccErrors(handle device, int type, int counter, u64 *count) {

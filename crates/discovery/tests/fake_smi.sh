@@ -1,8 +1,9 @@
 #!/bin/sh
-# Stands in for nvidia-smi. Link to it from a folder that holds its answers: `query`, `-L`, `topo`,
+# Stands in for nvidia-smi. Link to it from a folder that holds its answers: `query`, `use`, `-L`, `topo`,
 # `PIDS` and `xml`, with `.ID` added for a call with `-i ID`. Each answer is a shell script.
 folder=$(dirname "$0")
 case "$*" in
+    --query-gpu=uuid,*) answer=use ;;
     --query-gpu=*) answer=query ;;
     "-q -d PIDS") answer=PIDS ;;
     "-q -x"*) answer=xml ;;

@@ -38,6 +38,8 @@ pub enum FromAgent {
     Ended(End),
     /// Replaces the last one.
     Status(Status),
+    /// Of all devices that are measured, after each check.
+    Gauges(Vec<Gauge>),
     /// A launch never began, because one of its devices is out. A status has said so already.
     Refused(AttemptId),
     /// The first rank of a task has chosen where the others meet it.
@@ -63,6 +65,18 @@ pub struct Greeting {
 pub struct Status {
     pub outages: Vec<Outage>,
     pub notices: Vec<Notice>,
+}
+
+/// How busy a device is, as its vendor says.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gauge {
+    pub device: DeviceId,
+    pub percent: Option<u8>,
+    /// In bytes.
+    pub memory: Option<u64>,
+    /// The server fills it in, for a device that is held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_since: Option<Time>,
 }
 
 /// What a running task's owner should know about one of its devices.

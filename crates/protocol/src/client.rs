@@ -13,10 +13,12 @@ use allot_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::agent::{Guest, Notice};
+use crate::agent::{Gauge, Guest, Notice};
 use crate::application::{Admission, Outline};
 use crate::reader::Part;
 use crate::relay::{FromTask, Packet, Strand, ToTask};
+use crate::usage::{Inquiry, Page};
+use crate::watch::{Counters, Events, Sample};
 use crate::{Environment, Limit, OsText, Protection, Spec, Stream};
 
 /// [`Hello`], [`Welcome`] and [`Ask::Shutdown`] read the same in every version, so that any
@@ -94,6 +96,8 @@ pub enum Ask {
         states: Vec<State>,
         before: Option<JobId>,
         limit: u32,
+        #[serde(default)]
+        search: Search,
     },
     /// One page of the target's tasks that are in one of `states`.
     Tasks {
@@ -102,7 +106,28 @@ pub enum Ask {
         from: u32,
     },
     Nodes,
+    /// In the order of their ids.
+    NodesFrom {
+        first: NodeId,
+        limit: u32,
+    },
     Queues,
+    /// A queue's samples, thinned to so many.
+    Samples {
+        queue: String,
+        since: Time,
+        most: u32,
+    },
+    Usage(Box<Inquiry>),
+    /// Answered with [`Reply::Events`], now and after each commit that has changed something.
+    Events,
+    Counters,
+    /// The server fills in the token that the caller has come with, if any.
+    WhoAmI {
+        token: Option<u64>,
+    },
+    /// The store's main file stays as it is, and whole, until the client hangs up.
+    Freeze,
     /// Of the file that is `named`, or else of the one in use, or else of the `usual` one.
     Reload {
         named: Option<OsText>,
@@ -121,6 +146,9 @@ pub enum Ask {
         holder: Holder,
         name: Option<String>,
         lifetime: Option<Duration>,
+        /// It is only a secret, for the HTTP API.
+        #[serde(default)]
+        is_bare: bool,
     },
     Tokens,
     RevokeToken(u64),
@@ -128,7 +156,33 @@ pub enum Ask {
     AdmitSpark {
         token: Option<u64>,
     },
+    /// For a link to the dashboard that works once. Likewise.
+    SignIn {
+        token: Option<u64>,
+    },
+    /// Swaps the link that the caller has come with for a session. The server fills it in.
+    Redeem {
+        link: Option<u64>,
+    },
     Shutdown,
+}
+
+/// What is left out keeps no job out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Search {
+    /// A part of its name, in any case.
+    pub name: Option<String>,
+    pub user: Option<String>,
+    /// With those below it.
+    pub queue: Option<String>,
+}
+
+/// What is kept of a job for ever, and shown to all.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub user: String,
+    pub queue: String,
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -184,6 +238,11 @@ pub enum Reply {
     Refused(Refusal),
     /// The server could not do it.
     Failed(String),
+    /// To a caller with a token, ahead of that: the ask itself is at fault, or their right to make it.
+    Barred {
+        cause: String,
+        is_denial: bool,
+    },
     Progress(Box<Progress>),
     /// From a reader. It says where the job's output goes, but not what it runs.
     Logs(Box<Spec>),
@@ -196,9 +255,24 @@ pub enum Reply {
     Nodes(Vec<NodeView>),
     Queues(Vec<QueueUse>),
     Pools(Vec<PoolView>),
+    Samples(Vec<(Time, Sample)>),
+    Usage(Page),
+    Events(Events),
+    Counters(Box<Counters>),
+    You {
+        user: String,
+        is_operator: bool,
+        /// The one that the caller has come with.
+        token: Option<u64>,
+    },
+    /// Of the dashboard.
+    Link(String),
     Token {
         id: u64,
         text: String,
+        /// Of the HTTP API, for a token that is only for that.
+        #[serde(default)]
+        url: Option<String>,
     },
     Tokens(Vec<TokenView>),
     Admitted(Box<Admission>),
@@ -327,6 +401,12 @@ pub struct NodeView {
     pub protection: Protection,
     /// `None` for the server's own.
     pub address: Option<String>,
+    /// Those that have tasks there.
+    #[serde(default)]
+    pub jobs: BTreeMap<JobId, Listing>,
+    /// Only recent ones.
+    #[serde(default)]
+    pub gauges: Vec<Gauge>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

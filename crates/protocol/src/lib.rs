@@ -24,6 +24,8 @@ mod spec;
 mod targets;
 pub mod tls;
 pub mod token;
+pub mod usage;
+pub mod watch;
 
 pub use account::Account;
 pub use bytes::Bytes;

@@ -141,7 +141,7 @@ impl Stream {
 }
 
 #[expect(deprecated, reason = "the other provider needs more than a C compiler to build")]
-fn provider() -> CryptoProvider {
+pub fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 

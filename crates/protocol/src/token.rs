@@ -13,6 +13,7 @@ use crate::Bytes;
 pub const VARIABLE: &str = "ALLOT_TOKEN";
 
 const PREFIX: &str = "allot1_";
+const BARE_PREFIX: &str = "allot_api_";
 const SECRET_SIZE: usize = 24;
 const DIGEST_SIZE: usize = 32;
 /// So that a token which was cut short in copying is told from one that was revoked.
@@ -48,6 +49,8 @@ pub enum TokenError {
     Foreign,
     #[error("the token is incomplete or mistyped; copy all of it")]
     Damaged,
+    #[error("it was made with --api, and is only for HTTP")]
+    Bare,
 }
 
 impl Secret {
@@ -60,11 +63,28 @@ impl Secret {
     pub fn digest(&self) -> Digest {
         Digest::of(&self.0.0)
     }
+
+    /// For the HTTP API, whose callers know where it is.
+    pub fn to_text(&self) -> String {
+        format!("{BARE_PREFIX}{}", BASE64.encode(&self.0.0))
+    }
+
+    /// A whole token will do too.
+    pub fn from_text(text: &str) -> Option<Self> {
+        match text.trim().strip_prefix(BARE_PREFIX) {
+            Some(coded) => BASE64.decode(coded).ok().map(Bytes).map(Self),
+            None => text.parse().ok().map(|token: Token| token.secret),
+        }
+    }
 }
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
         Self(Bytes(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().to_vec()))
+    }
+
+    pub fn long(&self) -> String {
+        BASE64.encode(&self.0.0)
     }
 
     /// Twelve hexadecimal digits, for a name.
@@ -91,7 +111,11 @@ impl FromStr for Token {
     fn from_str(text: &str) -> Result<Self, TokenError> {
         // A terminal or a mail may have wrapped it.
         let text: String = text.split_whitespace().collect();
-        let coded = text.strip_prefix(PREFIX).ok_or(TokenError::Foreign)?;
+        let coded = text.strip_prefix(PREFIX).ok_or(if text.starts_with(BARE_PREFIX) {
+            TokenError::Bare
+        } else {
+            TokenError::Foreign
+        })?;
         let read = || {
             let bytes = BASE64.decode(coded).ok()?;
             let (sum, body) = bytes.split_at_checked(CHECK_SIZE)?;

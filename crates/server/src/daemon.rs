@@ -7,15 +7,18 @@ mod clients;
 mod connection;
 mod door;
 mod front;
+mod hooks;
 mod logs;
 mod lookout;
 mod managers;
 mod names;
 mod options;
+mod ports;
 mod premises;
 mod range;
 mod rations;
 mod reload;
+mod web;
 
 use std::io;
 use std::net::SocketAddr;
@@ -24,7 +27,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use allot_agent::premises::{raise_limits, watch_signals};
-use allot_agent::{Agent, Clock, LocalHost, Outfit, Setup};
+use allot_agent::{Agent, Clock, Errands, LocalHost, Outfit, Setup};
 use allot_config::{Config, HomeError, NodeConfig, SYSTEM_FOLDER};
 use allot_core::Time;
 use allot_protocol::Limit;
@@ -36,6 +39,7 @@ use self::agents::Agents;
 use self::clients::{Clients, Heard};
 use self::door::Door;
 use self::front::Front;
+use self::hooks::Hooks;
 use self::logs::Logs;
 use self::lookout::Lookout;
 use self::managers::Managers;
@@ -43,6 +47,7 @@ pub use self::options::{Mode, Options, Reach};
 use self::premises::Premises;
 pub use self::premises::Record;
 use self::range::Range;
+use self::web::Web;
 use crate::{ClientId, LOCAL, Operator, Output, Server, SqliteStore, StoreError};
 
 const LISTENER: Token = Token(0);
@@ -54,7 +59,9 @@ const READS: Token = Token(5);
 const POOLS: Token = Token(6);
 const FRONT: Token = Token(7);
 const FRONT_NAMES: Token = Token(8);
-const FIRST_CLIENT: usize = 9;
+const WEB: Token = Token(9);
+const HOOKS: Token = Token(10);
+const FIRST_CLIENT: usize = 11;
 const CLIENTS: Range = Range(0);
 const CALLERS: Range = Range(1);
 const AGENTS: Range = Range(2);
@@ -102,6 +109,8 @@ pub struct Daemon {
     clients: Clients,
     door: Option<Door>,
     front: Front,
+    web: Web,
+    hooks: Hooks,
     agents: Agents,
     logs: Logs,
     managers: Managers,
@@ -123,7 +132,7 @@ pub struct Daemon {
 impl Daemon {
     /// Returns once earlier tasks are accounted for and clients can connect.
     pub fn start(options: Options) -> Result<Self, DaemonError> {
-        let Options { home, config: file, visible, outfit, mode, reach, rehost, words } = options;
+        let Options { home, config: file, visible, outfit, mode, reach, rehost } = options;
         let Outfit { inventory, isolation, claim_folder } = outfit;
         let config = file.as_ref().map_or_else(Config::default, |file| file.config.clone());
         raise_limits();
@@ -176,10 +185,12 @@ impl Daemon {
             nice: rustix::process::getpriority_process(None).unwrap_or_default(),
             ..Welcome::default()
         };
-        let front = Front::new(poll.registry(), words, logs.clone(), operator.clone(), is_shared)?;
+        let front = Front::new(poll.registry(), logs.clone(), operator.clone(), is_shared)?;
         let mut daemon = Self {
             server,
             front,
+            web: Web::new(Errands::new(poll.registry(), WEB)?),
+            hooks: Hooks::new(config.hook.clone(), Errands::new(poll.registry(), HOOKS)?),
             agent: Agent::new(host, setup, keepers),
             clients: Clients::new(poll.registry().try_clone()?, welcome, operator, is_shared)?,
             door: None,
@@ -214,6 +225,7 @@ impl Daemon {
         }
         daemon.configure_door(&config)?;
         daemon.configure_front(config.yarn)?;
+        daemon.configure_web(config.web)?;
         let listeners = daemon.premises.open(&daemon.record, daemon.poll.registry())?;
         listeners.into_iter().try_for_each(|listener| daemon.clients.listen(listener))?;
         daemon.exchange()?;
@@ -232,12 +244,14 @@ impl Daemon {
                 }
             }
         };
-        let Self { server, agent, mut clients, door, front, premises, mut clock, mode, .. } = self;
+        let Self {
+            server, agent, mut clients, door, front, web, premises, mut clock, mode, ..
+        } = self;
         if stop != Stop::SocketDeleted {
             premises.close(server.has_unfinished_jobs());
         }
         let closed = server.close(clock.now()).map_err(|cause| premises.store_error(cause));
-        drop((agent, door, front, premises));
+        drop((agent, door, front, web, premises));
         // Last, so that whoever asked can start the next server at once.
         if stop == Stop::Asked || (stop == Stop::Signalled && mode == Mode::Foreground) {
             clients.broadcast(&Reply::Goodbye);
@@ -248,9 +262,11 @@ impl Daemon {
     /// Waits for something to happen, and deals with it.
     fn turn(&mut self, limit: Option<Duration>) -> Result<(), DaemonError> {
         let now = self.clock.now();
-        let is_listening = self.door.is_some() || self.front.is_open();
-        let is_idle =
-            !self.server.has_unfinished_jobs() && self.clients.is_empty() && !is_listening;
+        let is_listening = self.door.is_some() || self.front.is_open() || self.web.is_open();
+        let is_idle = !self.server.has_unfinished_jobs()
+            && self.clients.is_empty()
+            && !is_listening
+            && !self.hooks.is_busy();
         self.idle_since =
             (is_idle && self.mode == Mode::Trial).then(|| self.idle_since.unwrap_or(now));
         let exit_at = self.idle_since.map(|since| since + TRIAL_LINGER);
@@ -274,6 +290,7 @@ impl Daemon {
             _ => {}
         }
 
+        let began = Instant::now();
         for token in self.events.iter().map(mio::event::Event::token).collect::<Vec<_>>() {
             self.handle(token).map_err(|cause| self.premises.store_error(cause))?;
         }
@@ -283,7 +300,10 @@ impl Daemon {
         let served = self.front.serve(&mut self.server, self.clock.now());
         served.map_err(|cause| self.premises.store_error(cause))?;
         // This commits what the answers tell of.
-        self.exchange().map(|()| self.front.flush())
+        self.exchange()?;
+        self.front.flush();
+        self.server.note_turn(began.elapsed());
+        Ok(())
     }
 
     fn handle(&mut self, token: Token) -> Result<(), StoreError> {
@@ -302,6 +322,8 @@ impl Daemon {
                     self.server.handle_round(&pool, result, self.clock.now())?;
                 }
             }
+            WEB => self.take_web_calls(),
+            HOOKS => self.hooks.collect(&mut self.server, self.clock.now())?,
             FRONT | FRONT_NAMES => self.front.note(token),
             _ if SESSIONS.has(token) => self.front.note(token),
             _ if LocalHost::owns(token) => self.agent.host().handle(token),
@@ -371,6 +393,10 @@ impl Daemon {
                 let reply = self.front.admit(&mut self.server, token, now)?;
                 self.server.hold_reply(client, reply);
             }
+            Output::Web(client, reply) => {
+                let reply = self.with_web(reply);
+                self.clients.reply(client, reply);
+            }
             Output::Shutdown => self.stop = Some(Stop::Asked),
         }
         Ok(())
@@ -412,6 +438,6 @@ impl Daemon {
         while self.front.follow(&mut self.server, now)? {
             self.server.step(now)?;
         }
-        Ok(())
+        self.hooks.start(&mut self.server, &self.logs.folder, now)
     }
 }

@@ -9,6 +9,10 @@ mod store;
 
 pub use daemon::{Daemon, DaemonError, Mode, Options, Reach, Record};
 pub use server::{
-    ABSENCE, Bearer, Caller, ClientId, Denial, LOCAL, Operator, Output, Round, RoundResult, Server,
+    ABSENCE, Bearer, Caller, ClientId, Denial, JOBS, LOCAL, Operator, Output, Round, RoundResult,
+    Server,
 };
-pub use store::{LastingOutage, NodeRecord, Recalled, SqliteStore, Store, StoreError, TokenRecord};
+pub use store::{
+    LastingOutage, Ledger, NodeRecord, Purpose, Recalled, SqliteStore, Stint, Store, StoreError,
+    TokenRecord,
+};

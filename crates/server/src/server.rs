@@ -4,30 +4,39 @@
 //! anything makes that commit happen at once. All else is committed within [`COMMIT_WITHIN`].
 
 mod applications;
+mod asks;
 mod attempts;
 mod commands;
 mod desk;
+mod gauges;
 mod history;
 mod leases;
 mod marks;
 mod nodes;
+mod observers;
 mod outages;
 mod pools;
 mod queries;
 mod recovery;
 mod relays;
 mod rights;
+mod samples;
+mod sessions;
 mod tokens;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use allot_config::Config;
-use allot_core::{AttemptId, Effect, Job, JobId, NodeId, QueuePath, Refusal, Scheduler, Time};
+use allot_core::{
+    AttemptId, Counts, Effect, Job, JobId, NodeId, QueuePath, Refusal, Scheduler, State, Time,
+};
 use allot_protocol::agent::{FromAgent, ToAgent};
-use allot_protocol::client::{Ask, Reply, Standing};
+use allot_protocol::client::{Reply, Standing};
 use allot_protocol::reader::{Reading, Warrant};
+use allot_protocol::usage::Sums;
 use allot_protocol::{Account, Environment, OsText, Spec};
 
 use self::applications::Applications;
@@ -36,14 +45,17 @@ use self::history::Pruner;
 use self::leases::Leases;
 use self::marks::Marks;
 use self::nodes::{Arrivals, Node};
+pub use self::observers::JOBS;
+use self::observers::Observers;
 use self::pools::Pools;
 pub use self::pools::{Round, RoundResult};
 pub use self::relays::ABSENCE;
 use self::relays::Relays;
 pub use self::rights::{Caller, Operator};
+use self::samples::Samples;
 use self::tokens::Tokens;
 pub use self::tokens::{Bearer, Denial};
-use crate::store::{LastingOutage, NodeRecord, Recalled, Result, Store, StoreError};
+use crate::store::{LastingOutage, NodeRecord, Recalled, Result, Stint, Store, StoreError};
 
 const COMMIT_WITHIN: Duration = Duration::from_millis(100);
 const SWEEP_WITHIN: Duration = Duration::from_secs(1);
@@ -78,6 +90,8 @@ pub enum Output {
     },
     /// The client is owed an admission for the holder of this token.
     Admit(ClientId, u64),
+    /// The client is owed this reply, once it has been given the address of the HTTP API.
+    Web(ClientId, Reply),
     /// A client has asked the server to stop.
     Shutdown,
 }
@@ -108,6 +122,8 @@ pub struct Server<S> {
     pools: Pools,
     marks: Marks,
     pruner: Pruner,
+    samples: Samples,
+    observers: Observers,
     /// When past use is next worth storing.
     past_use_due: Time,
     sweep_due: Option<Time>,
@@ -136,6 +152,8 @@ struct Batch {
     touched: BTreeSet<JobId>,
     /// For agents to forget.
     ended: Vec<(NodeId, AttemptId)>,
+    finished: Vec<(JobId, State, Counts)>,
+    usage: BTreeMap<Stint, Sums>,
     held: Vec<Output>,
     due: Option<Time>,
     /// It is to be committed at once, although nothing is held.
@@ -207,6 +225,8 @@ impl<S: Store> Server<S> {
             pools: Pools::default(),
             marks,
             pruner: Pruner::new(config.history, finished, now),
+            samples: Samples::default(),
+            observers: Observers::default(),
             past_use_due: now + PAST_USE_EVERY,
             sweep_due: None,
             lasting: outages,
@@ -222,6 +242,7 @@ impl<S: Store> Server<S> {
             server.start_leases(id, now);
         }
         server.configure_pools(config.pools.clone(), now);
+        server.observers.has_hook = config.hook.is_some();
         Ok(server)
     }
 
@@ -241,86 +262,16 @@ impl<S: Store> Server<S> {
 
     /// When to call [`step`](Self::step), even if nothing happens.
     pub fn poll_timeout(&self) -> Option<Time> {
-        let own = [self.batch.due, self.pruner.due(), self.sweep_due, self.relays.due()];
+        let own = [
+            self.batch.due,
+            self.pruner.due(),
+            self.sweep_due,
+            self.relays.due(),
+            self.samples.due(),
+        ];
         let pools = self.tokens.contact.as_ref().and(self.pools.due());
         let abroad = [self.tokens.due(), self.leases.due(), self.arrivals.due(), pools];
         own.into_iter().chain(abroad).flatten().min().filter(|_| self.is_ready())
-    }
-
-    pub fn handle_ask(
-        &mut self,
-        client: ClientId,
-        caller: &Caller,
-        ask: Ask,
-        now: Time,
-    ) -> Result<()> {
-        if let Err(refusal) = self.permit(caller, &ask) {
-            return self.reply(client, Err(refusal), now);
-        }
-        let answer = match ask {
-            Ask::Submit(submission) => self.submit(client, caller, *submission, now),
-            Ask::Cancel(targets) => self.cancel(&targets, now),
-            Ask::CancelAll => self.cancel_all(Some(caller), now),
-            Ask::CancelEverything => self.cancel_all(None, now),
-            Ask::Change { jobs, changes } => self.change(&jobs, &changes),
-            Ask::Rerun { target, all } => self.rerun(caller, &target, all),
-            Ask::Exec { job, index, guest } => self.exec(client, caller, (job, index), guest, now),
-            Ask::Drain { scope, reason } => self.drain(&scope, reason),
-            Ask::Resume(scope) => self.resume(&scope),
-            Ask::Forget(node) => self.forget(&node, now),
-            Ask::CreateToken { holder, name, lifetime } => {
-                self.create_token(caller, holder, name, lifetime, now)
-            }
-            Ask::RevokeToken(id) => self.revoke_token(caller, id),
-            Ask::Tokens => Ok(self.list_tokens(caller)),
-            Ask::Pools => Ok(Reply::Pools(self.list_pools())),
-            Ask::Relay(strand, packet) => {
-                self.relay_to_task(client, strand, packet);
-                return Ok(());
-            }
-            Ask::Read { job, stream, offset, or_here } => {
-                match self.reading(job, stream, offset, or_here) {
-                    Ok(Some((node, reading))) => {
-                        self.outbox.push_back(Output::Read(client, node, Box::new(reading)));
-                        return Ok(());
-                    }
-                    other => other.map(|_| Reply::Part(None)),
-                }
-            }
-            Ask::AdmitSpark { token } => {
-                let token = token.map_or_else(|| self.spark_token(caller, now), Ok)?;
-                self.batch.held.push(Output::Admit(client, token));
-                return Ok(());
-            }
-            Ask::Shutdown => {
-                self.batch.held.push(Output::Shutdown);
-                return Ok(());
-            }
-            Ask::Reload { named, usual } => {
-                self.batch.held.push(Output::Reload { client, named, usual });
-                return Ok(());
-            }
-            Ask::Queues => self.report(now, |s| Ok(Reply::Queues(s.scheduler.queues())))?,
-            Ask::Logs(job) => match self.warrant(job) {
-                Ok(warrant) => {
-                    self.batch.held.push(Output::Reader(client, Box::new(warrant)));
-                    return Ok(());
-                }
-                Err(refusal) => Err(refusal),
-            },
-            Ask::Watch { job, owner } => {
-                self.report(now, |s| s.watch(client, caller, job, owner, now))?
-            }
-            Ask::Job(job) => self.report(now, |s| s.show_job(caller, job, now))?,
-            Ask::Jobs { states, before, limit } => {
-                self.report(now, |s| s.list_jobs(caller, &states, before, limit, now))?
-            }
-            Ask::Tasks { target, states, from } => {
-                self.report(now, |s| s.list_tasks(caller, &target, &states, from))?
-            }
-            Ask::Nodes => self.report(now, |s| s.list_nodes())?,
-        };
-        self.reply(client, answer, now)
     }
 
     /// Returns the queues that had jobs, and that the configuration has no place for.
@@ -328,6 +279,8 @@ impl<S: Store> Server<S> {
         self.pruner.set_history(config.history, now);
         self.scheduler.configure(config.policy, now);
         self.configure_pools(config.pools, now);
+        self.observers.has_hook = config.hook.is_some();
+        self.note_nodes();
         self.scheduler.retired_queues()
     }
 
@@ -341,6 +294,7 @@ impl<S: Store> Server<S> {
             FromAgent::Joined(_) => {}
             FromAgent::Ended(end) => self.take_end(node, end, now)?,
             FromAgent::Status(status) => self.take_status(node, status)?,
+            FromAgent::Gauges(gauges) => self.take_gauges(node, gauges, now),
             FromAgent::Refused(attempt) => self.take_refusal(node, attempt, now)?,
             FromAgent::Port(attempt, port) => self.take_port(node, attempt, port, now)?,
             FromAgent::Relay(strand, packet) => self.relay_to_client(node, strand, packet, now),
@@ -370,6 +324,10 @@ impl<S: Store> Server<S> {
         }
         self.take_effects(now)?;
         self.tick_pools(now)?;
+        if self.samples.due().is_some_and(|due| due <= now) {
+            self.sample(now)?;
+            self.batch.is_urgent = true;
+        }
         let Batch { held, due, is_urgent, .. } = &self.batch;
         if *is_urgent || !held.is_empty() || due.is_some_and(|due| due <= now) {
             self.commit(now)?;
@@ -381,38 +339,18 @@ impl<S: Store> Server<S> {
     pub fn close(mut self, now: Time) -> Result<()> {
         self.marks.stop_looking_ahead();
         self.past_use_due = now;
-        if self.is_ready() { self.commit(now) } else { Ok(()) }
-    }
-
-    fn reply(&mut self, client: ClientId, answer: Answer, now: Time) -> Result<()> {
-        let reply = match answer {
-            Ok(reply) => reply,
-            Err(Unanswered::Refused(refusal)) => Reply::Refused(refusal),
-            Err(Unanswered::Store(error)) => return Err(error),
-        };
-        self.batch.held.push(Output::Reply(client, reply));
-        self.take_effects(now)
-    }
-
-    /// Answers a question, from a state that is settled and on disk. A record that cannot be read
-    /// fails that question alone.
-    fn report(&mut self, now: Time, answer: impl FnOnce(&mut Self) -> Answer) -> Result<Answer> {
-        self.scheduler.schedule(now);
-        self.take_effects(now)?;
-        self.commit(now)?;
-        Ok(answer(self).or_else(|unanswered| match unanswered {
-            Unanswered::Store(error) => {
-                Ok(Reply::Failed(format!("cannot read the store: {error}")))
-            }
-            refused @ Unanswered::Refused(_) => Err(refused),
-        }))
+        if self.is_ready() { self.sample(now).and_then(|()| self.commit(now)) } else { Ok(()) }
     }
 
     fn take_effects(&mut self, now: Time) -> Result<()> {
         while let Some(effect) = self.scheduler.poll_effect() {
             self.pools.note_change();
+            self.samples.note_change();
             match effect {
-                Effect::Start { attempt, rank: 0, .. } => self.begin(attempt, now)?,
+                Effect::Start { attempt, rank: 0, .. } => {
+                    self.note_start(attempt);
+                    self.begin(attempt, now)?;
+                }
                 Effect::Start { .. } => {}
                 Effect::Stop { attempt, node } => self.stop_on(node, attempt, now)?,
                 Effect::Limit { attempt, node, time } => {
@@ -421,6 +359,8 @@ impl<S: Store> Server<S> {
                 Effect::Ended(attempt) => {
                     self.marks.note_end(&attempt);
                     self.store.add_attempt(&attempt)?;
+                    self.enter_usage(&attempt)?;
+                    self.note_end(&attempt);
                     self.clear_container(&attempt);
                     for (node, _) in attempt.places() {
                         self.batch.ended.push((node, attempt.id));
@@ -453,6 +393,7 @@ impl<S: Store> Server<S> {
 
     fn finish(&mut self, job: Job, now: Time) -> Result<()> {
         self.store.put_job(&job, None)?;
+        self.note_finish(&job)?;
         self.programs.remove(&job.id);
         self.newest.take_if(|(newest, _)| *newest == job.id);
         self.marks.forget(job.id);
@@ -474,7 +415,9 @@ impl<S: Store> Server<S> {
     }
 
     fn commit(&mut self, now: Time) -> Result<()> {
-        let Batch { changed, touched, mut ended, held, .. } = std::mem::take(&mut self.batch);
+        let Batch { changed, touched, mut ended, finished, usage, held, .. } =
+            std::mem::take(&mut self.batch);
+        usage.into_iter().try_for_each(|(stint, sums)| self.store.add_usage(&stint, sums))?;
         let stale: BTreeSet<_> = self.marks.jobs().chain(changed.iter().copied()).collect();
         for job in stale.into_iter().filter_map(|id| self.scheduler.job(id)) {
             self.store.put_job(job, self.marks.renew(job))?;
@@ -501,6 +444,7 @@ impl<S: Store> Server<S> {
                 self.outbox.push_back(Output::Reply(client, progress));
             }
         }
+        self.publish(&changed, finished);
         // A mark that is not used soon is taken back.
         self.batch.due = self.marks.jobs().next().map(|_| now + COMMIT_WITHIN);
         Ok(())

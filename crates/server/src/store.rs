@@ -1,5 +1,6 @@
 //! What the server keeps on disk.
 
+mod ledger;
 mod schema;
 mod sqlite;
 
@@ -10,11 +11,12 @@ use allot_core::{
     Time,
 };
 use allot_protocol::application::Outline;
-use allot_protocol::client::{Holder, Submission};
+use allot_protocol::client::{Holder, Listing, Search, Submission};
 use allot_protocol::token::Digest;
 use allot_protocol::{Account, Environment, OsText, Protection, Spec};
 use serde::{Deserialize, Serialize};
 
+pub use self::ledger::{Ledger, Stint};
 pub use self::sqlite::SqliteStore;
 
 pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -27,6 +29,8 @@ pub enum StoreError {
     Sqlite(#[from] rusqlite::Error),
     #[error("a record is damaged: {0}")]
     Damaged(#[from] serde_json::Error),
+    #[error("it is damaged: {0}")]
+    Corrupt(String),
     #[error("it is another program's database")]
     Foreign,
     #[error("another server has it open")]
@@ -94,6 +98,25 @@ pub struct TokenRecord {
     pub pool: Option<String>,
     pub created: Time,
     pub expires: Option<Time>,
+    #[serde(default)]
+    pub purpose: Purpose,
+    /// The token that has asked for it, and with which it ends.
+    #[serde(default)]
+    pub parent: Option<u64>,
+}
+
+/// What a user's token may be used for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    #[default]
+    Any,
+    /// Likewise, and it was made for the HTTP API.
+    Api,
+    /// Only to be swapped for a session, once.
+    Link,
+    /// A browser's. It can start no program.
+    Session,
 }
 
 /// A drain or a quarantine.
@@ -107,11 +130,11 @@ pub struct LastingOutage {
 }
 
 /// Reads see every write at once. A crash keeps only what was committed, and all of that.
-pub trait Store {
+pub trait Store: Ledger {
     /// Stores what a job runs. The job itself follows in the same commit.
     fn add_submission(
         &mut self,
-        job: JobId,
+        job: &Job,
         account: Option<&Account>,
         submission: &Submission,
     ) -> Result<()>;
@@ -139,6 +162,11 @@ pub trait Store {
     ) -> Result<()>;
     /// Also erases their environments.
     fn delete_jobs(&mut self, jobs: &[JobId]) -> Result<()>;
+    /// Notes that the hook is to run for a job.
+    fn add_hook(&mut self, job: JobId) -> Result<()>;
+    fn delete_hook(&mut self, id: u64) -> Result<()>;
+    /// While it is frozen its main file stays whole and unchanged, and all writes go to its log.
+    fn freeze(&mut self, is_frozen: bool) -> Result<()>;
     /// Returns once the writes are on disk.
     fn commit(&mut self) -> Result<()>;
 
@@ -147,9 +175,18 @@ pub trait Store {
     /// Even of one that is gone.
     fn node_name(&self, id: NodeId) -> Result<String>;
     /// Newest first.
-    fn jobs(&self, states: &[State], before: Option<JobId>, limit: u32) -> Result<Vec<Job>>;
-    /// Each user has keys of their own.
-    fn job_with_key(&self, key: &str, uid: Option<u32>) -> Result<Option<JobId>>;
+    fn jobs(
+        &self,
+        states: &[State],
+        search: &Search,
+        before: Option<JobId>,
+        limit: u32,
+    ) -> Result<Vec<Job>>;
+    /// Even of one that has been deleted.
+    fn listing(&self, job: JobId) -> Result<Option<Listing>>;
+    /// Each user has keys of their own. Of a key with a space, only what is before that must agree,
+    /// and it returns whether the rest does too.
+    fn job_with_key(&self, key: &str, uid: Option<u32>) -> Result<Option<(JobId, bool)>>;
     /// With the time at which each finished, earliest first.
     fn finished_jobs(&self, limit: u32) -> Result<Vec<(JobId, Time)>>;
     /// Its owner's, or `None` for the server's own user.
@@ -163,6 +200,8 @@ pub trait Store {
     fn last_attempts(&self, job: JobId) -> Result<Vec<LastAttempt>>;
     /// The last attempt of the first task that failed, or else of the first that was cancelled.
     fn failure(&self, job: JobId) -> Result<Option<EndedAttempt>>;
+    /// The first with a higher id.
+    fn next_hook(&self, after: u64) -> Result<Option<(u64, JobId)>>;
     fn front(&self) -> Result<Option<String>>;
     /// Newest first.
     fn applications(&self, are_open: bool, limit: u32) -> Result<Vec<JobId>>;

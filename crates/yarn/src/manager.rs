@@ -32,7 +32,7 @@ use serde::{Deserialize, Serialize};
 
 use self::application::Application;
 use self::case::Case;
-pub use self::cluster::{Cluster, Host, Proposal, Words};
+pub use self::cluster::{Cluster, Host, Proposal};
 use crate::messages::{
     Allocate, ApplicationId, Call, Finish, GetMetrics, GetNewApplication, GetNodes, GetQueue,
     GetReport, GetReports, GetTypes, Kill, Register, StartContainers, Submit,
@@ -47,7 +47,6 @@ const TICK: Duration = Duration::from_secs(60);
 pub struct Manager {
     memory: Memory,
     config: YarnConfig,
-    words: Words,
     started: Time,
     next_tick: Time,
     /// Those whose jobs have not finished.
@@ -88,14 +87,14 @@ type Answer<T> = Result<T, Failure>;
 
 impl Manager {
     /// Takes up what the last one has left. Every `io::Error` from a manager is the store's.
-    pub fn open(cluster: &mut dyn Cluster, config: YarnConfig, words: Words) -> io::Result<Self> {
+    pub fn open(cluster: &mut dyn Cluster, config: YarnConfig) -> io::Result<Self> {
         let now = cluster.now();
         let memory = match cluster.memory()? {
             Some(text) => serde_json::from_str(&text)?,
             None => Memory { key: Key::random()?, since: now, port: None, reserved: [].into() },
         };
         let (started, next_tick, open) = (now, now + TICK, BTreeMap::new());
-        let mut manager = Self { memory, config, words, started, next_tick, open };
+        let mut manager = Self { memory, config, started, next_tick, open };
         manager.remember(cluster)?;
         for id in cluster.applications(true, u32::MAX)? {
             manager.open.extend(Application::load(cluster, id)?.map(|found| (id, found)));

@@ -120,7 +120,8 @@ impl Worker {
         let processes =
             health.processes.iter().map(|&Occupant { pid, memory, .. }| (self.owner(pid), memory));
         let device = DeviceId { resource: resource.clone(), address: health.address.into() };
-        Finding { device, fault: health.fault, processes: processes.collect() }
+        let Health { fault, utilization, memory_used, .. } = health;
+        Finding { device, fault, processes: processes.collect(), utilization, memory_used }
     }
 
     /// A keeper adopts its task's orphans, so it is an ancestor of them all.

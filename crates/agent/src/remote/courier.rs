@@ -112,7 +112,7 @@ impl Courier {
                     .into_iter()
                     .for_each(|it| it.start.port = Some(*port));
             }
-            FromAgent::Relay(..) => {}
+            FromAgent::Relay(..) | FromAgent::Gauges(_) => {}
         }
         self.outbox.push_back(message);
     }

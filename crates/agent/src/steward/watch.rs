@@ -6,7 +6,7 @@ use std::time::Duration;
 use allot_core::{
     Amount, AttemptId, DeviceId, Grant, Outage, OutageCause, Outsider, Resource, Time,
 };
-use allot_protocol::agent::{Notice, NoticeKind, Start, Status};
+use allot_protocol::agent::{Gauge, Notice, NoticeKind, Start, Status};
 
 use crate::inventory::hardware;
 use crate::{DeviceHost, Finding, Inventory, KeeperId, Owner, PluginCall};
@@ -27,6 +27,8 @@ pub(crate) struct Watch {
     surveyed: Time,
     told: Status,
     may_have_changed: bool,
+    gauges: Vec<Gauge>,
+    are_gauges_new: bool,
 }
 
 #[derive(Debug)]
@@ -74,6 +76,8 @@ impl Watch {
             surveyed: Time::default(),
             told: Status::default(),
             may_have_changed: false,
+            gauges: Vec::new(),
+            are_gauges_new: false,
         }
     }
 
@@ -126,6 +130,10 @@ impl Watch {
             self.told = status;
             self.told.clone()
         })
+    }
+
+    pub(super) fn poll_gauges(&mut self) -> Option<Vec<Gauge>> {
+        std::mem::take(&mut self.are_gauges_new).then(|| self.gauges.clone())
     }
 
     /// Returns whether it is now this agent's.
@@ -193,13 +201,25 @@ impl Watch {
         for (_, watched) in self.devices.iter_mut().filter(|(id, _)| id.resource == *resource) {
             watched.found = result.as_ref().err().cloned().map(OutageCause::Unchecked);
         }
-        for Finding { device, fault, processes } in result.unwrap_or_default() {
+        self.gauges.retain(|gauge| gauge.device.resource != *resource);
+        for Finding { device, fault, processes, utilization: percent, memory_used: memory } in
+            result.unwrap_or_default()
+        {
             let Some(watched) = self.devices.get_mut(&device) else {
                 fault.inspect(|fault| {
                     tracing::warn!("{device} is not on offer, and is said to be faulty: {fault}")
                 });
                 continue;
             };
+            if percent.is_some() || memory.is_some() {
+                self.gauges.push(Gauge {
+                    device: device.clone(),
+                    percent,
+                    memory,
+                    idle_since: None,
+                });
+                self.are_gauges_new = true;
+            }
             let outsider = processes.iter().find_map(|(owner, _)| match *owner {
                 Owner::Outsider(ref outsider) => Some(outsider.clone()),
                 // On a device that a task holds, it is most likely that task's.

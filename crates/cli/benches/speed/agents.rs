@@ -16,9 +16,9 @@ const SIZES: [usize; 2] = [100, 1000];
 const SLOTS: usize = 8;
 const TASKS: usize = 100_000;
 
-struct Cluster {
-    lab: Lab,
-    swarm: Swarm,
+pub(crate) struct Cluster {
+    pub(crate) lab: Lab,
+    pub(crate) swarm: Swarm,
     size: usize,
     /// Of the server's memory, in bytes.
     for_each_idle: u64,
@@ -57,7 +57,7 @@ fn resident(pid: i32) -> Result<u64> {
 }
 
 impl Cluster {
-    fn join(size: usize) -> Result<Self> {
+    pub(crate) fn join(size: usize) -> Result<Self> {
         let lab = Lab::head()?;
         let swarm = Swarm::new(lab.output("token create --agent")?.parse()?, size)?;
         let before = resident(lab.server()?)?;

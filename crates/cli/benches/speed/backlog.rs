@@ -6,8 +6,6 @@ use allot_core::{
     Amount, Device, Effect, Job, JobId, NodeId, NodeSpec, Outcome, Request, Resource, Scheduler,
     Stock, Time,
 };
-use allot_protocol::client::{Ask, Hello, Reply, Submission, VERSION, Welcome};
-use allot_protocol::{Channel, Command, Environment, Spec};
 
 use crate::lab::Lab;
 use crate::{Contestant, Result, race, row, verdict};
@@ -56,59 +54,11 @@ fn request(number: u64) -> Request {
     }
 }
 
-/// Filled over one connection: 100,000 commands would take minutes.
 fn crowded_lab(waiting: u64) -> Result<Lab> {
     let lab = Lab::start()?;
     lab.block()?;
-    let mut server = Channel::new(lab.connect()?);
-    server.send(&Hello { version: VERSION });
-    server.receive::<Welcome>()?;
-    for batch in Vec::from_iter(0..waiting).chunks(200) {
-        batch.iter().for_each(|&number| server.queue(&Ask::Submit(submission(number).into())));
-        server.flush();
-        for _ in batch {
-            let reply = server.receive()?;
-            if !matches!(reply, Some(Reply::Submitted(_))) {
-                return Err(format!("a job was not accepted: {reply:?}").into());
-            }
-        }
-    }
+    lab.fill(0..waiting, request)?;
     Ok(lab)
-}
-
-fn submission(number: u64) -> Submission {
-    Submission {
-        key: number.to_string(),
-        again: false,
-        owned: false,
-        queue: None,
-        request: request(number),
-        priority: 0,
-        retries: 0,
-        at_most: None,
-        held: false,
-        lease: None,
-        after: Vec::new(),
-        spec: Spec {
-            name: "true".into(),
-            command: Command::Words(vec!["/bin/true".into()]),
-            folder: "/".into(),
-            array: None,
-            attach: None,
-            is_ranked: false,
-            output: None,
-            error: None,
-        },
-        environment: Environment::default(),
-        lines: Vec::new(),
-    }
-}
-
-/// The scheduler with no store, socket or process around it.
-struct Core {
-    scheduler: Scheduler,
-    submitted: u64,
-    running: std::collections::VecDeque<allot_core::AttemptId>,
 }
 
 impl Core {

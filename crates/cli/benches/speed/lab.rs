@@ -1,11 +1,14 @@
 //! A server of allot's with its defaults, and its store beside the build, on a real disk.
 
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 
-use allot_protocol::socket;
+use allot_core::Request;
+use allot_protocol::client::{Ask, Hello, Reply, Submission, VERSION, Welcome};
+use allot_protocol::{Channel, Spec, socket};
 use rustix::pty::{self, OpenptFlags};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -110,6 +113,38 @@ impl Lab {
     /// Takes every GPU, so that later jobs wait.
     pub(crate) fn block(&self) -> Result<()> {
         self.run("submit --gpus 4 --time 1h -- sleep 3600")
+    }
+
+    /// A job for each number, over one connection: 100,000 commands would take minutes.
+    pub(crate) fn fill(&self, numbers: Range<u64>, request: fn(u64) -> Request) -> Result<()> {
+        let spec = Spec {
+            name: "true".into(),
+            command: allot_protocol::Command::Words(vec!["/bin/true".into()]),
+            folder: "/".into(),
+            array: None,
+            attach: None,
+            is_ranked: false,
+            output: None,
+            error: None,
+        };
+        let mut server = Channel::new(self.connect()?);
+        server.send(&Hello { version: VERSION });
+        server.receive::<Welcome>()?;
+        for batch in Vec::from_iter(numbers).chunks(200) {
+            for &number in batch {
+                let (key, request, spec) = (number.to_string(), request(number), spec.clone());
+                let submission = Submission { key, request, spec, ..Submission::default() };
+                server.queue(&Ask::Submit(submission.into()));
+            }
+            server.flush();
+            for _ in batch {
+                let reply = server.receive()?;
+                if !matches!(reply, Some(Reply::Submitted(_))) {
+                    return Err(format!("a job was not accepted: {reply:?}").into());
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn connect(&self) -> Result<UnixStream> {

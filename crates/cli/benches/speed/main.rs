@@ -4,6 +4,7 @@
 
 mod agents;
 mod backlog;
+mod dashboard;
 mod lab;
 mod peers;
 mod queues;
@@ -23,7 +24,7 @@ fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).collect();
     let with_slurm = words.iter().any(|word| word == "--slurm");
     let chosen: Vec<_> = words.iter().filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, &dyn Fn() -> Result<()>); 7] = [
+    let parts: [(&str, &dyn Fn() -> Result<()>); 8] = [
         ("throughput", &|| tasks::throughput(with_slurm)),
         ("latency", &|| tasks::latency(with_slurm)),
         ("array", &weight::array),
@@ -31,6 +32,7 @@ fn main() -> Result<()> {
         ("queues", &queues::queues),
         ("idle", &weight::idle),
         ("agents", &agents::agents),
+        ("dashboard", &dashboard::dashboard),
     ];
     if let Some(unknown) = chosen.iter().find(|word| parts.iter().all(|(name, _)| name != *word)) {
         return Err(format!("no benchmark is called {unknown}").into());

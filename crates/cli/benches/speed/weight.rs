@@ -45,8 +45,8 @@ pub(crate) fn idle() -> Result<()> {
     let lab = Lab::start()?;
     lab.run("run --gpus 0.5 --array 1-3000 -- /bin/true")?;
     let server = lab.server()?;
-    // Spare keepers leave after a second.
-    thread::sleep(Duration::from_secs(3));
+    // Spare keepers leave after a second, and the queues' last sample is taken within 15.
+    thread::sleep(Duration::from_secs(17));
     let is_ours = |p: &Process| p.pid == server || p.stat().is_ok_and(|stat| stat.ppid == server);
     let processes: Vec<_> = all_processes()?.flatten().filter(is_ours).collect();
     let switches = || -> Result<u64> {

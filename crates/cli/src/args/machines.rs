@@ -34,6 +34,8 @@ pub(crate) struct Agent {
     /// Offer this much memory [default: the configuration's, or all]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub(crate) memory: Option<u64>,
+    #[command(flatten)]
+    pub(crate) log: super::operation::Log,
     /// A manager has started it, and its tasks end with it.
     #[arg(long, hide = true, requires = "orphan_timeout")]
     pub(crate) pooled: bool,
@@ -70,6 +72,9 @@ pub(crate) struct CreateToken {
     /// For an agent, and not for a user
     #[arg(long)]
     pub(crate) agent: bool,
+    /// Only for the HTTP API, which the server then serves
+    #[arg(long, conflicts_with = "agent")]
+    pub(crate) api: bool,
     /// Let the agent take only this name
     #[arg(long, value_name = "NAME", requires = "agent", value_parser = values::name)]
     pub(crate) node: Option<String>,

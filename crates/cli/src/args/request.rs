@@ -1,16 +1,15 @@
 //! The flags that `run` and `submit` share.
 
 use std::ffi::OsString;
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use allot_core::{Amount, IndexSet, JobId, NodeCount, Resource};
+use allot_core::{Amount, JobId, NodeCount, Resource};
 use allot_protocol::Pattern;
 use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, OsStringValueParser, TypedValueParser};
 
-use super::values::{self, TimeLimit};
+use super::values::{self, Array, TimeLimit};
 
 #[derive(Debug, Args)]
 pub(crate) struct JobArgs {
@@ -101,10 +100,4 @@ pub(crate) struct Needs {
     /// Never be reclaimed. A task then starts only within its queue's guarantee and allowances
     #[arg(long)]
     pub(crate) no_reclaim: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Array {
-    pub(crate) indices: Option<IndexSet>,
-    pub(crate) at_most: Option<NonZeroU32>,
 }

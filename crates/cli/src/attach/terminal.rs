@@ -35,7 +35,7 @@ pub(super) struct Terminal {
 }
 
 /// The user's terminal in raw mode. Dropping it restores the settings.
-pub(super) struct Keyboard {
+pub(crate) struct Keyboard {
     settings: Termios,
     /// Output is still processed, so that other programs' lines do not turn into stairs.
     returns_carriage: bool,
@@ -50,7 +50,7 @@ pub(super) fn is_in_background() -> bool {
 
 impl Keyboard {
     /// `None` if another job or another `run` has it.
-    pub(super) fn take() -> Option<Self> {
+    pub(crate) fn take() -> Option<Self> {
         let flags = OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let lock = rustix::fs::open("/proc/self/fd/0", flags, Mode::empty()).map(File::from).ok();
         // `/dev/tty` is one file for all terminals, so its lock would say nothing.

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 const REMEDY: &str = "to prevent that, run `allot shutdown`, `loginctl enable-linger` and \
                       `systemd-run --user -p KillMode=process allot serve`";
 
-pub(super) fn warning() -> Option<String> {
+pub(crate) fn warning() -> Option<String> {
     let cgroups = fs::read_to_string("/proc/self/cgroup").ok()?;
     let user = rustix::process::geteuid().as_raw();
     let cause = cause(&cgroups, user, ask_logind)?;

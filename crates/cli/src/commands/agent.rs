@@ -37,7 +37,7 @@ pub(super) fn agent(config: Option<&Path>, token: Option<Token>, args: Agent) ->
         ends_at: args.ends_at.map(|at| SystemTime::UNIX_EPOCH + Duration::from_secs(at.into())),
         orphan_timeout,
     });
-    start_logging();
+    start_logging(args.log, false);
     RemoteAgent::start(Options { token, folder, node, visible: visible_devices(), pooled })?
         .run()?;
     tracing::info!("stopped{}", if args.pooled { "" } else { "; any running tasks go on" });

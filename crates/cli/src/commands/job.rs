@@ -56,7 +56,10 @@ pub(super) fn why(site: &Site, Show { target: (id, index), format }: &Show) -> R
     };
     message.extend(about(&notices, *index).map(|notice| format!("; {notice}")));
     if format.json {
-        return json::print(&json::why(*id, state, &message, &progress));
+        let waiting = allot_api::Waiting::of(&progress);
+        return json::print(
+            &serde_json::json!({ "id": id, "state": state, "message": message, "waiting": waiting }),
+        );
     }
     Ok(writeln!(io::stdout(), "{}", render::printable(&message))?)
 }
@@ -136,7 +139,7 @@ fn describe_attempts(table: &mut Table, view: &JobView, task: &TaskView, site: &
         let has_queues = progress.job.queue != QueuePath::default() || running.charge.is_some();
         table.optional("charge", (has_queues && !running.is_leaving()).then_some(charge));
     }
-    let files = render::files(progress.job.id, spec, task.index, site);
+    let files = render::files(progress.job.id, spec, task.index, site.logs().as_deref());
     for (name, path) in
         ["output", "errors"].into_iter().zip(files).filter(|_| view.standing.has_control())
     {

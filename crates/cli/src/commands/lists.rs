@@ -13,6 +13,8 @@ use crate::site::Site;
 
 /// How many finished jobs the table shows, unless it is told otherwise.
 const RECENT: u32 = 20;
+pub(super) const JOB_COLUMNS: [&str; 9] =
+    ["JOB", "NAME", "USER", "QUEUE", "STATE", "DONE", "REQUEST", "TIME", "NOTE"];
 
 pub(super) fn jobs(site: &Site, Jobs { all, states, format }: &Jobs) -> Result<()> {
     let mut client = Client::new(site);
@@ -34,8 +36,7 @@ pub(super) fn jobs(site: &Site, Jobs { all, states, format }: &Jobs) -> Result<(
         BTreeMap::from_iter(both.map(|view| (view.progress.job.id, view))).into_values().collect()
     };
 
-    let mut table =
-        Table::new(&["JOB", "NAME", "USER", "QUEUE", "STATE", "DONE", "REQUEST", "TIME", "NOTE"]);
+    let mut table = Table::new(&JOB_COLUMNS);
     jobs.iter().for_each(|view| table.row(job_row(view)));
     table.print()?;
     if has_more {
@@ -44,7 +45,7 @@ pub(super) fn jobs(site: &Site, Jobs { all, states, format }: &Jobs) -> Result<(
     Ok(())
 }
 
-fn job_row(JobView { progress, spec, .. }: &JobView) -> [String; 9] {
+pub(super) fn job_row(JobView { progress, spec, .. }: &JobView) -> [String; 9] {
     let Job { id, user, queue, request, started, finished, .. } = &progress.job;
     let counts = progress.job.counts();
     let note = match (&progress.wait, &progress.failure, progress.job.running().next()) {

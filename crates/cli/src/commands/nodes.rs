@@ -20,7 +20,7 @@ pub(super) fn nodes(site: &Site, Nodes { all, format }: &Nodes) -> Result<()> {
     let Reply::Nodes(mut nodes) = reply else { return Err(Error::Unexpected) };
     let silent = nodes.extract_if(.., |node| !all && !outage::is_connected(&node.usage)).count();
     if format.json {
-        return json::print_list(nodes.iter().map(json::node));
+        return json::print_list(nodes.iter().map(allot_api::Node::new));
     }
     let mut table = Table::new(&["NODE", "RESOURCE", "MODEL", "BOOKED", "HELD BY"]);
     for NodeView { usage: NodeUse { name, stocks, outages, .. }, .. } in &nodes {

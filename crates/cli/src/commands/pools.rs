@@ -15,7 +15,7 @@ pub(super) fn pools(site: &Site, format: Format) -> Result<()> {
         return Err(Error::Unexpected);
     };
     if format.json {
-        return json::print_list(pools.iter().map(json::pool));
+        return json::print_list(pools.iter().map(allot_api::Pool::new));
     } else if pools.is_empty() {
         note("the configuration has no [[pool]]");
         return Ok(());

@@ -15,7 +15,7 @@ pub(super) fn queues(site: &Site, format: Format) -> Result<()> {
         return Err(Error::Unexpected);
     };
     if format.json {
-        return json::print_list(queues.iter().map(json::queue));
+        return json::print_list(queues.iter().map(allot_api::Queue::new));
     }
     let header = ["RESOURCE", "GUARANTEE", "USED", "BORROWED", "LIMIT", "WAITING", "NOTE"];
     tree::table(header, queues.iter().map(|queue| (&queue.path, rows(queue))).collect()).print()

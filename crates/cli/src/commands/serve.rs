@@ -9,9 +9,11 @@ use allot_config::{ConfigFile, Home, PluginKind};
 use allot_core::State;
 use allot_protocol::client::{Ask, Reply};
 use allot_protocol::encode;
-use allot_server::{Daemon, DaemonError, Mode, Options, Reach};
-use allot_yarn::manager::Words;
+use allot_server::{Daemon, DaemonError, JOBS, Mode, Options, Reach};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
+use crate::args::operation::{Log, LogFormat};
 use crate::args::{Lifetime, Serve, Shutdown};
 use crate::client::start::{self, Verdict};
 use crate::client::{Client, Connection};
@@ -25,7 +27,7 @@ pub(super) fn serve(config: Option<&Path>, args: &Serve) -> Result<()> {
         let arguments = env::args_os().skip(1).filter(|argument| argument != "--detach");
         return start::own_binary().args(arguments).spawn().map(drop).to("start the server");
     }
-    start_logging();
+    start_logging(args.log, args.log_jobs);
     let daemon = match args.background {
         None => start_in_foreground(config, args)?,
         Some(lifetime) => start_in_background(config, args, lifetime)?,
@@ -35,12 +37,18 @@ pub(super) fn serve(config: Option<&Path>, args: &Serve) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn start_logging() {
-    tracing_subscriber::fmt()
+pub(super) fn start_logging(Log { log_format }: Log, with_jobs: bool) {
+    let jobs = if with_jobs { LevelFilter::INFO } else { LevelFilter::OFF };
+    let log = tracing_subscriber::registry()
+        .with(Targets::new().with_default(LevelFilter::INFO).with_target(JOBS, jobs));
+    let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         .with_target(false)
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    match log_format {
+        LogFormat::Text => log.with(lines).init(),
+        LogFormat::Json => log.with(lines.json().flatten_event(true)).init(),
+    }
 }
 
 pub(super) fn visible_devices() -> Option<String> {
@@ -146,8 +154,7 @@ fn configuration(site: &Site, args: &Serve) -> Result<Option<ConfigFile>> {
 
 fn options(site: &Site, args: &Serve, mode: Mode, reach: Reach) -> Result<Options> {
     let (home, config) = (site.home.clone(), configuration(site, args)?);
-    let words = Words { refusal: reason::refusal, wait: reason::wait, attempt: reason::attempt };
-    let options = Options::discover(home, config, visible_devices(), mode, reach, words)?;
+    let options = Options::discover(home, config, visible_devices(), mode, reach)?;
     Ok(Options { rehost: args.rehost, ..options })
 }
 
@@ -188,7 +195,12 @@ pub(super) fn shutdown(site: &Site, args: &Shutdown) -> Result<()> {
     if site.logs().is_none() || (site.is_foreign() && !rustix::process::geteuid().is_root()) {
         return connection.ask(&Ask::Shutdown).map(drop);
     }
-    let ask = Ask::Jobs { states: vec![State::Running], before: None, limit: 1 };
+    let ask = Ask::Jobs {
+        states: vec![State::Running],
+        before: None,
+        limit: 1,
+        search: Default::default(),
+    };
     let is_busy = matches!(connection.ask(&ask), Ok(Reply::Jobs(running)) if !running.is_empty());
     connection.shut_down();
     if is_busy {

@@ -20,16 +20,18 @@ pub(super) fn token(site: &Site, command: Token) -> Result<()> {
 }
 
 fn create(site: &Site, args: CreateToken) -> Result<()> {
-    let CreateToken { agent, node, vouch, run_as, user, name, expires, format } = args;
+    let CreateToken { agent, api, node, vouch, run_as, user, name, expires, format } = args;
     let holder =
         if agent { Holder::Agent { node, vouches: vouch, run_as } } else { Holder::User(user) };
-    match Client::new(site).ask(Ask::CreateToken { holder, name, lifetime: expires })? {
-        Reply::Token { id, text } if format.json => {
-            json::print(&json!({ "id": id, "token": text }))
-        }
-        Reply::Token { text, .. } => Ok(writeln!(io::stdout(), "{text}")?),
-        _ => Err(Error::Unexpected),
+    let ask = Ask::CreateToken { holder, name, lifetime: expires, is_bare: api };
+    let Reply::Token { id, text, url } = Client::new(site).ask(ask)? else {
+        return Err(Error::Unexpected);
+    };
+    if format.json {
+        return json::print(&json!({ "id": id, "token": text, "url": url }));
     }
+    url.into_iter().for_each(|url| render::note(format_args!("the API is at {url}/api/v1")));
+    Ok(writeln!(io::stdout(), "{text}")?)
 }
 
 fn list(site: &Site, format: Format) -> Result<()> {
@@ -37,7 +39,7 @@ fn list(site: &Site, format: Format) -> Result<()> {
         return Err(Error::Unexpected);
     };
     if format.json {
-        return json::print_list(tokens.iter().map(json::token));
+        return json::print_list(tokens.iter().map(allot_api::Token::new));
     }
     let mut table = Table::new(&["TOKEN", "NAME", "FOR", "CREATED", "EXPIRES"]);
     for TokenView { id, name, holder, pool, created, expires } in tokens {

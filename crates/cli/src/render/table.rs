@@ -44,14 +44,20 @@ impl Table {
     }
 
     pub(crate) fn print(&mut self) -> Result<()> {
+        let mut out = stream(false);
+        self.lines()?.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+        Ok(out.flush()?)
+    }
+
+    /// It is empty afterwards.
+    pub(crate) fn lines(&mut self) -> Result<Vec<String>> {
         let mut aligned = Vec::new();
         let mut columns = TabWriter::new(&mut aligned).minwidth(0).padding(2);
         columns.write_all(std::mem::take(&mut self.text).as_bytes())?;
         columns.flush()?;
-        let mut out = stream(false);
-        for line in String::from_utf8_lossy(&aligned).lines() {
-            writeln!(out, "{}", line.trim_end())?;
-        }
-        Ok(out.flush()?)
+        Ok(String::from_utf8_lossy(&aligned)
+            .lines()
+            .map(|line| line.trim_end().to_owned())
+            .collect())
     }
 }

@@ -207,7 +207,7 @@ pub(crate) fn succeed(command: &mut Command) -> String {
 }
 
 /// Only a test that is failing ever waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 #[track_caller]
 pub(crate) fn until(what: &str, mut is_so: impl FnMut() -> bool) {

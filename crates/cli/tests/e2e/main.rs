@@ -2,7 +2,9 @@
 
 #![cfg(test)]
 
+mod api;
 mod applications;
+mod backup;
 mod bad_input;
 mod cards;
 mod check;
@@ -11,10 +13,13 @@ mod containment;
 mod crashes;
 mod discovery;
 mod health;
+mod http;
 mod isolation;
 mod jobs;
 mod lab;
 mod machines;
+mod manual;
+mod monitoring;
 mod output;
 mod plugins;
 mod queues;
@@ -22,8 +27,11 @@ mod run;
 mod scheduling;
 mod screen;
 mod server;
+mod setup;
+mod sign_in;
 mod simulate;
 mod spark;
 mod terminal;
+mod usage;
 mod users;
 mod yarn;

@@ -227,3 +227,17 @@ fn the_nodes_label_has_its_own_guarantees() {
     assert_has(&lab.ok("queues"), "gpu on h100");
     assert_eq!(lab.json("nodes")[0]["label"], "h100");
 }
+
+#[test]
+fn only_whole_tasks_that_could_start_are_owed() {
+    let lab = lab("");
+    lab.ok("drain lab");
+    for flags in ["--gpus 3", "--gpus 1 --hold", "--gpus 0.5 --array 1-9%1", "--gpus 1 --array 1-9"]
+    {
+        lab.submit(&format!("--queue nlp {flags}"), "true");
+    }
+    lab.submit("--gpus 1", "true");
+    let owed =
+        ["root", "root.nlp", "root.default"].map(|path| queue(&lab, path)["owed"]["gpu"].clone());
+    assert_eq!(owed, [json!(1.5), json!(1.5), json!(0)]);
+}

@@ -37,7 +37,9 @@ fn shares_fill_used_devices_and_nodes_shows_their_holders() {
     let gpus = &nodes[0]["resources"][2]["devices"];
     assert_eq!(nodes[0]["name"], "lab");
     assert_eq!(gpus[0]["holders"].as_array().unwrap().len(), 3);
-    assert_eq!(gpus[1]["holders"], json!([{"job": 2, "index": 0, "amount": 0.75}]));
+    let user = &lab.json("job 2")["user"];
+    let holder = json!({"job": 2, "index": 0, "amount": 0.75, "name": "sh", "user": user, "queue": "root.default"});
+    assert_eq!(gpus[1]["holders"], json!([holder]));
     assert_eq!(gpus[2]["booked"], 0);
     assert_has(&lab.ok("nodes"), "task 2.0: 0.75");
     assert_eq!(succeed(&mut lab.script("run --gpus 2", "echo $ALLOT_RESOURCE_GPU")), "2,3\n");

@@ -1,5 +1,6 @@
 //! A server of root's with several users: whom their tasks run as.
 
+mod api;
 mod applications;
 mod finding;
 mod load;

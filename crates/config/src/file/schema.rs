@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::queues::{self, LabelTable, Offsets, QueueTable, RuleTable, Scheduling, Written};
 use super::scalars::{Number, Size, Time};
-use super::{plugins, pools, resources, server, yarn};
+use super::{plugins, pools, resources, server, web, yarn};
 use crate::{Config, IsolationConfig};
 
 /// Of tables and lists. Templates are read by recursion, which must stay within the stack.
@@ -50,6 +50,8 @@ struct File {
     scheduling: Scheduling,
     yarn: yarn::Table,
     server: server::Table,
+    web: web::Table,
+    hooks: web::Hooks,
     #[serde(deserialize_with = "pools::tables")]
     pool: Vec<pools::Table>,
 }
@@ -102,7 +104,20 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<(Config, Offsets), Mist
     let table = DeTable::parse(text)?;
     table.get_ref().values().try_for_each(|value| check_depth(value, DEEPEST))?;
     let file = File::deserialize(toml::Deserializer::from(table))?;
-    let File { node, reclaim, history, queue, rule, label, scheduling, yarn, server, pool } = file;
+    let File {
+        node,
+        reclaim,
+        history,
+        queue,
+        rule,
+        label,
+        scheduling,
+        yarn,
+        server,
+        web,
+        hooks,
+        pool,
+    } = file;
     let is_unusable = |name: &str| name.trim().is_empty() || name.contains(char::is_control);
     if let Some(name) = node.name.as_ref().filter(|name| is_unusable(name.get_ref())) {
         return Err(Mistake::at(name, "a node's name must be one line, and not blank"));
@@ -136,6 +151,7 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<(Config, Offsets), Mist
     config.node.isolation = node.isolation;
     config.node.folder = Some(folder.to_owned());
 
+    (config.web, config.hook) = (web.config(folder)?, hooks.config(folder)?);
     config.server = server.config()?;
     if let Some(pool) = pool.first().filter(|_| config.server.listen.is_none()) {
         let message = "a pool's agents have to reach the server: set `listen` under [server]";

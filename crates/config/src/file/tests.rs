@@ -1,6 +1,8 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use allot_core::{Amount, Resource};
+use serde_json::Value as Json;
 
 use super::*;
 use crate::{BuiltIn, Fencing, PluginKind, Supply};
@@ -108,4 +110,55 @@ fn a_mistake_is_named_with_its_place() {
         let message = read(text).unwrap_err().to_string();
         assert!(message.starts_with(&format!("allot.toml:{expected}")), "{message}");
     }
+}
+
+/// `place` writes a value where `schema` applies. Returns how many tables it has compared.
+fn compare(schema: &Json, place: &dyn Fn(&str) -> String, seen: &mut Vec<String>) -> usize {
+    if let Some(name) = schema["$ref"].as_str().filter(|it| !seen.iter().any(|old| old == it)) {
+        seen.push(name.to_owned());
+        let all: Json = serde_json::from_str(crate::SCHEMA).unwrap();
+        return compare(all.pointer(&name[1..]).unwrap(), place, seen);
+    }
+    let offered = |value| {
+        let error = read(&place(value)).unwrap_err().to_string();
+        let names = error.split_once(", expected").expect(&error).1.lines().next().unwrap();
+        names.split('`').skip(1).step_by(2).map(str::to_owned).collect::<BTreeSet<_>>()
+    };
+    if let Some(words) = schema["enum"].as_array() {
+        let words = words.iter().map(|word| word.as_str().unwrap().to_owned()).collect();
+        // It is read after the rest.
+        if !place("").contains("placement") {
+            assert_eq!(offered("'?'"), words, "{}", place(""));
+        }
+    }
+    let mut count = 0;
+    if let Some(keys) = schema["properties"].as_object() {
+        assert_eq!(offered("{ _ = 1 }"), keys.keys().cloned().collect(), "{}", place(""));
+        let each = keys
+            .iter()
+            .map(|(key, inner)| compare(inner, &|it| place(&format!("{{ {key} = {it} }}")), seen));
+        count += 1 + each.sum::<usize>();
+    }
+    for (key, [open, close]) in
+        [("items", ["[", "]"]), ("additionalProperties", ["{ any = ", " }"])]
+    {
+        if schema[key].is_object() {
+            count += compare(&schema[key], &|it| place(&format!("{open}{it}{close}")), seen);
+        }
+    }
+    count
+        + schema["anyOf"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|it| compare(it, place, seen))
+            .sum::<usize>()
+}
+
+#[test]
+fn the_json_schema_has_the_keys_and_words_that_are_read() {
+    let schema = serde_json::from_str(crate::SCHEMA).unwrap();
+    let as_file =
+        |table: &str| table.trim_start_matches('{').strip_suffix('}').unwrap_or("").to_owned();
+    assert_eq!(compare(&schema, &as_file, &mut Vec::new()), 22);
 }

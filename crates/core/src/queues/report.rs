@@ -25,6 +25,8 @@ pub struct QueueUse {
     pub borrowed: Amounts,
     /// The least that its waiting tasks ask for.
     pub waiting: Amounts,
+    /// Of that, by tasks that could start, and that a guarantee has room for.
+    pub owed: Amounts,
     pub running_jobs: u64,
     pub waiting_jobs: u64,
     pub job_limits: JobLimits,
@@ -56,7 +58,27 @@ struct Sums {
     used: Tally,
     borrowed: Tally,
     waiting: Tally,
+    owed: Tally,
     running_jobs: u64,
+}
+
+impl Sums {
+    /// How many such tasks a guarantee has room for, beside those that it has or owes.
+    fn room_for(&self, each: &Amounts, guarantee: &Amounts, part: usize) -> u64 {
+        if !guarantee.lists_any_of(each) {
+            return 0;
+        }
+        let charged = self.used.parts[part].less(&self.borrowed.parts[part]);
+        guarantee.less(&charged).less(&self.owed.parts[part]).room_for(each)
+    }
+}
+
+impl QueueUse {
+    /// On all nodes together.
+    pub fn guarantee(&self) -> Amounts {
+        let each = self.parts.iter().flat_map(|part| part.entitlement.guarantee.iter());
+        each.map(|(resource, amount)| (resource.clone(), amount)).collect()
+    }
 }
 
 impl Queues {
@@ -68,8 +90,13 @@ impl Queues {
     /// Each queue comes before its children.
     pub(crate) fn report(&self, jobs: &Jobs) -> Vec<QueueUse> {
         let tally = Tally::new(self.parts.len());
-        let nothing =
-            Sums { used: tally.clone(), borrowed: tally.clone(), waiting: tally, running_jobs: 0 };
+        let nothing = Sums {
+            used: tally.clone(),
+            borrowed: tally.clone(),
+            waiting: tally.clone(),
+            owed: tally,
+            running_jobs: 0,
+        };
         let mut sums: HashMap<BranchId, Sums> = HashMap::new();
         for entry in self.entries.values().filter(|entry| matches!(entry.owner, Owner::Task(_))) {
             let mut is_charged = false;
@@ -83,13 +110,19 @@ impl Queues {
             }
         }
         for job in jobs.values() {
-            let counts = job.counts();
-            let all =
-                |each: Amount| Amount::from_units(each.units().saturating_mul(counts.pending));
-            let waiting = job.least().iter().map(|(r, each)| (r.clone(), all(each))).collect();
-            for id in self.upwards(self.lane_of(job)) {
+            let (counts, each, part) =
+                (job.counts(), job.least(), self.part_of(&job.request.label).0);
+            let (lane, waiting, mut owed) = (self.lane_of(job), each.times(counts.pending), 0);
+            for id in self.upwards(lane) {
                 let sum = sums.entry(id).or_insert_with(|| nothing.clone());
-                sum.waiting.add(self.part_of(&job.request.label).0, &waiting);
+                if id != lane && id != ROOT && owed < job.eager() {
+                    let guarantee = &self.queue(id).books[part].entitlement.guarantee;
+                    owed = sum.room_for(&each, guarantee, part).clamp(owed, job.eager());
+                }
+                if owed > 0 {
+                    sum.owed.add(part, &each.times(owed));
+                }
+                sum.waiting.add(part, &waiting);
                 sum.running_jobs += u64::from(counts.running > 0);
             }
         }
@@ -119,6 +152,7 @@ impl Queues {
                 used: sum.used.all,
                 borrowed: sum.borrowed.all,
                 waiting: sum.waiting.all,
+                owed: sum.owed.all,
                 running_jobs: sum.running_jobs,
                 waiting_jobs: u64::from(self.branch(id).unfinished_jobs) - sum.running_jobs,
                 job_limits: queue.spec.jobs,

@@ -125,12 +125,17 @@ impl Scheduler {
 
         while let Some((attempt, charge)) = self.queues.next_recharged() {
             let Some(job) = self.jobs.get_mut(&attempt.job) else { continue };
+            let is_own = charge.as_ref().is_some_and(|charge| charge.queue == job.queue);
             let task = job.running_mut(attempt.index);
             let is_stale = |task: &&mut Running| {
                 task.tries.attempts + 1 == attempt.number && task.charge != charge
             };
             if let Some(task) = task.filter(is_stale) {
                 task.charge = charge;
+                // One that is leaving has no charge, and counts as it last did.
+                if !task.is_leaving() {
+                    task.cover.set(is_own, now);
+                }
                 self.effects.push_back(Effect::Changed(attempt.job));
             }
         }

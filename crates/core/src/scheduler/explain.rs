@@ -246,7 +246,12 @@ impl Scheduler {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeUse> {
-        self.nodes.all().iter().map(|node| {
+        self.nodes_from(NodeId(0))
+    }
+
+    /// In the order of their ids.
+    pub fn nodes_from(&self, first: NodeId) -> impl Iterator<Item = NodeUse> {
+        self.nodes.all().iter().filter(move |node| node.id >= first).map(|node| {
             let unused = |stock: &Stock| StockUse {
                 stock: stock.clone(),
                 booked: Amount::ZERO,

@@ -45,7 +45,7 @@ impl Watch {
         Self { root, gpus, cards }
     }
 
-    /// Leaves out the devices that are well and idle.
+    /// Leaves out the devices of which there is nothing to say.
     pub(super) fn health(&mut self) -> Vec<Health> {
         let read = |(number, folder)| Node::read(&self.root, number, folder).ok().flatten();
         let nodes: Vec<_> = node::folders(&self.root).into_iter().filter_map(read).collect();
@@ -58,14 +58,19 @@ impl Watch {
             let is_listed = nodes.iter().any(|it| (it.gpu_id, it.minor) == (gpu.gpu_id, gpu.minor));
             let gone = (!is_listed).then(|| "KFD no longer lists it".to_owned());
             let occupant = |(pid, folder): &(u32, PathBuf)| occupant(*pid, folder, gpu.gpu_id);
+            // The partitions of a card share these files too, which so say nothing of any one.
+            let is_whole = self.gpus.iter().filter(|other| other.card == gpu.card).count() == 1;
+            let measured = |name| sysfs::number::<u64>(gpu.card.join(name)).filter(|_| is_whole);
             Health {
+                utilization: measured("gpu_busy_percent").map(|percent| percent.min(100) as u8),
+                memory_used: measured("mem_info_vram_used"),
                 address: gpu.address.clone(),
                 fault: gone.or_else(|| errors.get(&gpu.card).cloned()),
                 processes: clients.iter().filter_map(occupant).collect(),
             }
         };
         let report = self.gpus.iter().map(health);
-        report.filter(|health| health.fault.is_some() || !health.processes.is_empty()).collect()
+        report.filter(Health::is_news).collect()
     }
 }
 

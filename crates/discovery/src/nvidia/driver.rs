@@ -98,6 +98,10 @@ pub(super) struct Reading {
     pub(super) instances: Option<Vec<String>>,
     /// Those that compute, by the UUID of the card or of their instance.
     pub(super) processes: BTreeMap<String, Vec<Process>>,
+    /// In percent. MIG instances have none.
+    pub(super) utilization: Option<u8>,
+    /// In bytes, by UUID likewise.
+    pub(super) memory_used: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default)]

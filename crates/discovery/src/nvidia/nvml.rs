@@ -131,9 +131,13 @@ fn read(Handle { card: handle, xids }: &Handle, card: &Card) -> Reading {
         reading.is_in_mig_mode = is_in_mig_mode(handle).ok();
         if card.instances.is_none() {
             reading.processes.insert(card.uuid.clone(), processes(handle)?);
+            reading.memory_used.extend(memory_used(&card.uuid, handle));
+            reading.utilization =
+                handle.utilization_rates().ok().map(|rates| rates.gpu.min(100) as u8);
         } else if let Ok(instances) = instances(handle) {
             for (instance, on) in &instances {
                 reading.processes.insert(instance.uuid.clone(), processes(on)?);
+                reading.memory_used.extend(memory_used(&instance.uuid, on));
             }
             reading.instances = Some(instances.into_iter().map(|(it, _)| it.uuid).collect());
         }
@@ -173,6 +177,10 @@ fn processes(device: &Device) -> Result<Vec<Process>, NvmlError> {
 
 fn memory(device: &Device) -> Result<Option<u64>, NvmlError> {
     if_known(device.memory_info().map(|memory| memory.total))
+}
+
+fn memory_used(uuid: &str, device: &Device) -> Option<(String, u64)> {
+    Some((uuid.to_owned(), device.memory_info().ok()?.used))
 }
 
 fn is_in_mig_mode(card: &Device) -> Result<bool, NvmlError> {

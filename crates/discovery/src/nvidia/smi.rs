@@ -153,8 +153,10 @@ impl Driver for Smi {
             true => mig::listed(&self.run(&["-L"])?.1),
             false => BTreeMap::new(),
         };
+        let uses = self.run(&query::USE_ARGUMENTS).map(|(_, printed)| printed).unwrap_or_default();
         let read = |card: &Card| {
             let mut reading = table.reading(card);
+            query::note_use(&uses, card, &mut reading);
             let listed = instances.get(&card.uuid);
             reading.instances = listed.map(|all| all.iter().map(|it| it.uuid.clone()).collect());
             for listed in &processes {

@@ -24,7 +24,7 @@ impl Watch {
         Self { driver, cards, ecc_errors }
     }
 
-    /// Leaves out the devices that are well and idle.
+    /// Leaves out the devices of which there is nothing to say.
     pub(super) fn health(&mut self) -> Result<Vec<Health>, Failure> {
         let readings = self.driver.read(&self.cards)?;
         let mut report = Vec::new();
@@ -33,18 +33,17 @@ impl Watch {
         {
             let fault = fault(card, &reading, ecc_errors.advance(reading.ecc_errors));
             let Some(instances) = &card.instances else {
-                let processes = occupants(&reading, &card.uuid);
-                report.push(Health { address: card.index.to_string(), fault, processes });
+                let (address, utilization) = (card.index.to_string(), reading.utilization);
+                report.push(Health { address, fault, utilization, ..use_of(&reading, &card.uuid) });
                 continue;
             };
             for uuid in instances.iter().map(|instance| &instance.uuid) {
                 let is_gone = reading.instances.as_ref().is_some_and(|now| !now.contains(uuid));
                 let gone = is_gone.then(|| "the MIG instance no longer exists".to_owned());
-                let (fault, processes) = (fault.clone().or(gone), occupants(&reading, uuid));
-                report.push(Health { address: uuid.clone(), fault, processes });
+                report.push(Health { fault: fault.clone().or(gone), ..use_of(&reading, uuid) });
             }
         }
-        report.retain(|health| health.fault.is_some() || !health.processes.is_empty());
+        report.retain(Health::is_news);
         Ok(report)
     }
 }
@@ -59,6 +58,11 @@ fn fault(card: &Card, reading: &Reading, new_ecc_errors: Option<u64>) -> Option<
         mig_mode.map(|now| format!("MIG mode was switched {}", if now { "on" } else { "off" })),
     ];
     faults.into_iter().flatten().reduce(|all, next| format!("{all}; {next}"))
+}
+
+fn use_of(reading: &Reading, uuid: &str) -> Health {
+    let memory_used = reading.memory_used.get(uuid).copied();
+    Health { processes: occupants(reading, uuid), memory_used, ..Health::new(uuid) }
 }
 
 fn occupants(reading: &Reading, uuid: &str) -> Vec<Occupant> {

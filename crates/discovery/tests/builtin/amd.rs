@@ -198,3 +198,16 @@ fn a_client_occupies_only_the_gpus_where_it_has_memory_or_a_queue() {
     let expected = ["0: pid 41 has 512 MiB", "1: pid 42 has 0 MiB"];
     assert_eq!(health(&mut discover(&host).0, "gpu"), expected);
 }
+
+#[test]
+fn use_is_measured_for_whole_cards_alone() {
+    let host = host();
+    add_gpu(&host, 2, 0x0500, 7, "");
+    add_gpu(&host, 3, 0x0501, 7, "");
+    add_gpu(&host, 4, 0x0600, 8, "");
+    for card in ["05", "06"].map(|bus| host.pci(&format!("pci0000:00/0000:{bus}:00.0"), 0)) {
+        host.write(&format!("{card}/gpu_busy_percent"), "41\n");
+        host.write(&format!("{card}/mem_info_vram_used"), format!("{GIB}\n"));
+    }
+    assert_eq!(measured(&mut discover(&host).0), ["2: Some(41)%, 1024 MiB"]);
+}

@@ -123,6 +123,15 @@ pub(crate) fn health(plugin: &mut impl Plugin, resource: &str) -> Vec<String> {
     lines
 }
 
+/// For each device that is measured: its address, how busy it is, and the MiB in use.
+pub(crate) fn measured(plugin: &mut impl Plugin) -> Vec<String> {
+    let each = plugin.health("gpu").unwrap().into_iter().filter_map(|health| {
+        let mib = health.memory_used? / MIB;
+        Some(format!("{}: {:?}%, {mib} MiB", health.address, health.utilization))
+    });
+    each.collect()
+}
+
 pub(crate) const NOTHING: [&str; 0] = [];
 
 #[track_caller]

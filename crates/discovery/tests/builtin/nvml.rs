@@ -232,3 +232,10 @@ fn instances_have_their_own_processes_and_their_cards_faults() {
         ["MIG-2222: the MIG instance no longer exists", "1: MIG mode was switched on"]
     );
 }
+
+#[test]
+fn use_is_measured_where_the_driver_can() {
+    let host = host_with("use 0 87 6144");
+    let expected = ["0: Some(87)%, 6144 MiB", "1: None%, 0 MiB"];
+    assert_eq!(measured(&mut discover(&host).0), expected);
+}

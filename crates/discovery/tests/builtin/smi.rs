@@ -262,3 +262,15 @@ fn instances_have_their_own_processes_and_can_vanish() {
         ["MIG-1111: the MIG instance no longer exists", "MIG-2222: pid 9 has 64 MiB"]
     );
 }
+
+#[test]
+fn use_is_measured_where_the_tool_can() {
+    let host = host();
+    answer(
+        &host,
+        "use",
+        "GPU-aaaa, 87 %, 6144 MiB\nGPU-bbbb, [N/A], 0 MiB\nGPU-cccc, [N/A], [N/A]",
+    );
+    let expected = ["0: Some(87)%, 6144 MiB", "1: None%, 0 MiB"];
+    assert_eq!(measured(&mut discover(&host).0), expected);
+}

@@ -12,6 +12,7 @@ use std::{io, thread};
 use allot_agent::reader;
 use allot_protocol::client::{Ask, Reply, Welcome};
 use allot_protocol::reader::Warrant;
+use allot_protocol::watch::Events;
 use allot_protocol::{Account, Channel, ChannelError, Link, socket};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
@@ -141,10 +142,10 @@ impl Clients {
     }
 
     pub(super) fn admit_remote(&mut self, channel: Channel, bearer: Bearer, is_vouched: bool) {
-        let Bearer { token, user, account } = bearer;
+        let Bearer { token, user, account, purpose } = bearer;
         let person =
             (*user != *self.operator.user.name).then_some((Person::Named(user, account), 0));
-        self.admit(channel, Some(Remote { token, is_vouched }), Ok(person));
+        self.admit(channel, Some(Remote { token, is_vouched, purpose }), Ok(person));
     }
 
     /// `peer` is the user and their process, unless they are the operator.
@@ -264,6 +265,16 @@ impl Clients {
                 self.heard.push_back((id, Heard::HangUp(connection.patience())));
                 self.connections.remove(&id);
             }
+            Err(Some(breach @ (Breach::Session | Breach::Excess(_))))
+                if connection.remote.is_some() =>
+            {
+                let is_denial = matches!(breach, Breach::Session);
+                connection
+                    .link
+                    .channel
+                    .send(&Reply::Barred { cause: breach.to_string(), is_denial });
+                self.turn_away(id, &breach);
+            }
             Err(Some(breach)) => self.turn_away(id, &breach),
         }
     }
@@ -275,9 +286,10 @@ impl Clients {
         if visitor.any(|it| std::mem::take(&mut it.awaits_reply)) {
             self.unread.insert(id);
         }
-        let is_progress = matches!(reply, Reply::Progress(_));
-        if is_progress && connection.link.channel.is_backed_up() {
-            connection.deferred = Some(reply);
+        let is_news = matches!(reply, Reply::Progress(_) | Reply::Events(_));
+        if is_news && connection.link.channel.is_backed_up() {
+            let gap = Reply::Events(Events { has_gap: true, ..Events::default() });
+            connection.deferred = Some(if matches!(reply, Reply::Events(_)) { gap } else { reply });
         } else {
             connection.link.channel.queue(&reply);
             connection.link.flush(&self.registry);

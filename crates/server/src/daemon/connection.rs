@@ -9,7 +9,7 @@ use allot_protocol::{Attach, ChannelError, Link, Parting};
 use super::ceilings::{self, Unseen};
 use super::names::Person;
 use super::rations::{self, Excess, Ration};
-use crate::{ABSENCE, Caller};
+use crate::{ABSENCE, Caller, Purpose};
 
 /// A client that is alive, and whose connection was reset on the way, is back by then.
 const REDIAL: Duration = Duration::from_secs(5);
@@ -24,6 +24,10 @@ pub(super) enum Breach {
     Excess(#[from] Excess),
     #[error("a token cannot make another, which would outlast it; do that on the server")]
     Minting,
+    #[error(
+        "a sign-in to the dashboard may look and cancel; all else takes a token from `allot token create --api`"
+    )]
+    Session,
 }
 
 pub(super) struct Connection {
@@ -46,6 +50,7 @@ pub(super) struct Remote {
     pub(super) token: u64,
     /// It comes through an agent, which may end without it.
     pub(super) is_vouched: bool,
+    pub(super) purpose: Purpose,
 }
 
 /// Another user's client.
@@ -84,9 +89,22 @@ impl Connection {
             }
             _ => {}
         }
-        // What Spark gets must not outlast the token that has asked for it.
-        if let Some(Ask::AdmitSpark { token }) = &mut ask {
-            *token = self.remote.filter(|it| !it.is_vouched).map(|it| it.token);
+        let own = self.remote.filter(|it| !it.is_vouched).map(|it| it.token);
+        match (&mut ask, self.remote.map_or(Purpose::Any, |it| it.purpose)) {
+            (None, _) => {}
+            (Some(Ask::Redeem { link }), purpose) => {
+                *link = own.filter(|_| purpose == Purpose::Link)
+            }
+            (_, Purpose::Link) => return Err(Breach::Session),
+            (Some(ask), Purpose::Session) if !suits_a_session(ask, own) => {
+                return Err(Breach::Session);
+            }
+            // What these get must not outlast the token that has asked for it.
+            (
+                Some(Ask::AdmitSpark { token } | Ask::SignIn { token } | Ask::WhoAmI { token }),
+                _,
+            ) => *token = own,
+            _ => {}
         }
         Ok(ask)
     }
@@ -136,5 +154,27 @@ impl Connection {
                 }
             },
         }
+    }
+}
+
+/// A browser sends its cookie to every port of a host, and so perhaps to another user's program.
+fn suits_a_session(ask: &Ask, own: Option<u64>) -> bool {
+    match ask {
+        Ask::RevokeToken(id) => own == Some(*id),
+        Ask::Watch { owner, .. } => !owner,
+        Ask::Cancel(_)
+        | Ask::Job(_)
+        | Ask::Jobs { .. }
+        | Ask::Tasks { .. }
+        | Ask::Read { .. }
+        | Ask::NodesFrom { .. }
+        | Ask::Queues
+        | Ask::Samples { .. }
+        | Ask::Pools
+        | Ask::Usage(_)
+        | Ask::Events
+        | Ask::Counters
+        | Ask::WhoAmI { .. } => true,
+        _ => false,
     }
 }

@@ -4,7 +4,7 @@ mod listener;
 mod sessions;
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,6 @@ use std::time::Duration;
 use allot_config::YarnConfig;
 use allot_core::Time;
 use allot_protocol::client::Reply;
-use allot_yarn::manager::Words;
 use allot_yarn::{Exception, Manager, Ticket};
 use mio::{Registry, Token};
 
@@ -20,18 +19,17 @@ use self::listener::Listener;
 use self::sessions::Sessions;
 use super::door::own_hosts;
 use super::names::{Names, Person};
+use super::ports::ANY_ON_LOOPBACK;
 use super::{Daemon, DaemonError, FRONT, FRONT_NAMES};
 use crate::{Caller, SqliteStore, StoreError};
 
 type Server = crate::Server<SqliteStore>;
 
-const UNLESS_CONFIGURED: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 /// Between tries for a port that applications know, and that another program has.
 const RETRY: Duration = Duration::from_secs(2);
 
 pub(super) struct Front {
     config: YarnConfig,
-    words: Words,
     logs: PathBuf,
     registry: Registry,
     operator: Arc<Caller>,
@@ -87,14 +85,12 @@ impl Daemon {
 impl Front {
     pub(super) fn new(
         registry: &Registry,
-        words: Words,
         logs: PathBuf,
         operator: Caller,
         is_shared: bool,
     ) -> io::Result<Self> {
         Ok(Self {
             config: YarnConfig::default(),
-            words,
             logs,
             registry: registry.try_clone()?,
             operator: operator.into(),
@@ -222,12 +218,12 @@ impl Front {
         let mut desk = server.desk(None, &self.logs, now);
         let manager = match &mut self.manager {
             Some(manager) => manager,
-            none => none.insert(Manager::open(&mut desk, self.config.clone(), self.words)?),
+            none => none.insert(Manager::open(&mut desk, self.config.clone())?),
         };
         if let Some(listener) = &self.listener {
             return Ok((manager, listener.address));
         }
-        let mut address = self.config.listen.unwrap_or(UNLESS_CONFIGURED);
+        let mut address = self.config.listen.unwrap_or(ANY_ON_LOOPBACK);
         let is_chosen = address.port() == 0;
         address.set_port(manager.port().filter(|_| is_chosen).unwrap_or(address.port()));
         let listener = Listener::open(address, &self.registry)

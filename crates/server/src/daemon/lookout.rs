@@ -9,7 +9,7 @@ use allot_core::Time;
 use allot_protocol::client::Ask;
 
 use super::clients::Heard;
-use crate::ClientId;
+use crate::{ClientId, LOCAL};
 
 #[derive(Default)]
 pub(super) struct Lookout {
@@ -27,7 +27,7 @@ impl Lookout {
         now: Time,
     ) -> Option<Heard> {
         let needs_survey = match heard {
-            Heard::Ask(_, Ask::Nodes | Ask::Job(_)) => true,
+            Heard::Ask(_, Ask::Nodes | Ask::NodesFrom { first: LOCAL, .. } | Ask::Job(_)) => true,
             // It must not be told to wait for a device that has long been free.
             Heard::Ask(_, Ask::Submit(_)) => agent.has_passing_outage(),
             _ => false,

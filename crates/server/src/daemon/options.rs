@@ -2,7 +2,6 @@
 
 use allot_agent::{Outfit, OutfitError};
 use allot_config::{Config, ConfigFile, Home};
-use allot_yarn::manager::Words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -34,8 +33,6 @@ pub struct Options {
     pub reach: Reach,
     /// Take over a store that another host used.
     pub rehost: bool,
-    /// For what Spark is told.
-    pub words: Words,
 }
 
 impl Options {
@@ -45,10 +42,9 @@ impl Options {
         visible: Option<String>,
         mode: Mode,
         reach: Reach,
-        words: Words,
     ) -> Result<Self, OutfitError> {
         let node = config.as_ref().map_or(Config::default().node, |file| file.config.node.clone());
         let outfit = Outfit::discover(&node, visible.as_deref(), reach != Reach::Private)?;
-        Ok(Self { home, config, visible, outfit, mode, reach, rehost: false, words })
+        Ok(Self { home, config, visible, outfit, mode, reach, rehost: false })
     }
 }

@@ -42,6 +42,7 @@ pub(super) fn weigh(ask: &Ask) -> Result<(), Excess> {
         Ask::Cancel(targets) => targets.len(),
         Ask::Change { jobs, changes } => jobs.len().saturating_mul(changes.len()),
         Ask::Jobs { states, .. } | Ask::Tasks { states, .. } => states.len(),
+        Ask::Usage(inquiry) => inquiry.by.len(),
         _ => 0,
     };
     if length > LONGEST_LIST { Err(Excess::List) } else { Ok(()) }

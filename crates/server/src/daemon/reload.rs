@@ -47,6 +47,7 @@ impl Daemon {
             };
         tracing::info!("reloaded {}", path.display());
         self.agent.set_grace(config.grace);
+        self.hooks.hook.clone_from(&config.hook);
         self.clients.set_config_digest(digest);
         Ok(Reply::Reloaded {
             path: path.into(),
@@ -68,9 +69,11 @@ impl Daemon {
         if let Some(pool) = self.server.abandoned_pool(&file.config.pools) {
             return Err(Unfit::Pool(pool.to_owned()));
         }
-        let old = self.front.config().clone();
-        self.configure_front(file.config.yarn.clone())?;
-        self.configure_door(&file.config).inspect_err(|_| drop(self.configure_front(old)))?;
+        let (yarn, web) = (self.front.config().clone(), self.web.config.clone());
+        let listens = (self.configure_front(file.config.yarn.clone()))
+            .and_then(|()| self.configure_web(file.config.web.clone()))
+            .and_then(|()| self.configure_door(&file.config));
+        listens.inspect_err(|_| drop((self.configure_front(yarn), self.configure_web(web))))?;
         let config = file.own_path().map(|path| path.to_owned().into());
         let record = super::Record { config, ..self.record.clone() };
         if record.config != self.record.config {

@@ -7,7 +7,7 @@ use allot_protocol::client::{Reply, Standing, Submission, Target};
 use allot_protocol::relay::Strand;
 
 use super::{Answer, Caller, ClientId, LOCAL, Server, Watch};
-use crate::store::Store;
+use crate::store::{Result, Store};
 
 impl<S: Store> Server<S> {
     pub(super) fn submit(
@@ -21,7 +21,8 @@ impl<S: Store> Server<S> {
         let earlier =
             submission.again.then(|| self.store.job_with_key(&submission.key, caller.uid()));
         let job = match earlier.transpose()?.flatten() {
-            Some(job) => job,
+            Some((job, true)) => job,
+            Some((job, false)) => return Err(Refusal::KeyUsed(job).into()),
             None => self.accept(caller, submission, now)?,
         };
         if owned {
@@ -52,10 +53,22 @@ impl<S: Store> Server<S> {
         self.scheduler.submit(job)?;
 
         self.last_id = id.0;
-        self.store.add_submission(id, caller.account.as_ref(), &submission)?;
+        self.add_submission(id, caller, &submission)?;
         let Submission { spec, environment, .. } = submission;
         self.newest = Some((id, (caller.account.clone(), spec.into(), environment.into())));
         Ok(id)
+    }
+
+    /// For a job that the scheduler has just accepted.
+    pub(super) fn add_submission(
+        &mut self,
+        id: JobId,
+        caller: &Caller,
+        submission: &Submission,
+    ) -> Result<()> {
+        self.note_submission(id, &submission.spec.name);
+        let Some(job) = self.scheduler.job(id) else { return Ok(()) };
+        self.store.add_submission(job, caller.account.as_ref(), submission)
     }
 
     pub(super) fn cancel(&mut self, targets: &[Target], now: Time) -> Answer {

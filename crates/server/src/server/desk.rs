@@ -84,8 +84,8 @@ impl<S: Store> Cluster for Desk<'_, S> {
         &mut self,
         Proposal { mut job, name, queue, environment }: Proposal,
     ) -> io::Result<Result<(), Refusal>> {
-        let (Server { scheduler, store, applications, .. }, id) = (&mut *self.server, job.id);
-        let Some(Caller { account, user }) = self.caller else {
+        let (Server { scheduler, applications, .. }, id) = (&mut *self.server, job.id);
+        let Some(caller @ Caller { user, .. }) = self.caller else {
             return Ok(Err(Refusal::NoSuchJob(id)));
         };
         job.user = user.name.clone();
@@ -94,7 +94,7 @@ impl<S: Store> Cluster for Desk<'_, S> {
         if accepted.is_ok() {
             applications.add(id);
             let submission = Submission { spec: spec(name), environment, ..Submission::default() };
-            store.add_submission(id, account.as_ref(), &submission)?;
+            self.server.add_submission(id, caller, &submission)?;
         }
         Ok(accepted)
     }

@@ -30,6 +30,10 @@ impl Pruner {
         (self.history, self.due) = (history, Some(now));
     }
 
+    pub(super) fn keep_for(&self) -> Duration {
+        self.history.keep_for
+    }
+
     pub(super) fn due(&self) -> Option<Time> {
         self.due
     }

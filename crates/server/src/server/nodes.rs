@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use allot_core::{AttemptId, Loss, NodeId, NodeSpec, Outcome, Refusal, Terms, Time};
-use allot_protocol::agent::Status;
+use allot_protocol::agent::{Gauge, Status};
 use allot_protocol::client::{Holder, NodeNote, Reply, Whereabouts};
 use allot_protocol::node::Introduction;
 use allot_protocol::token::Secret;
@@ -23,6 +23,8 @@ const LONGEST_NAME: usize = 253;
 pub(super) struct Node {
     pub(super) record: NodeRecord,
     pub(super) status: Status,
+    /// With when they came.
+    pub(super) gauges: (Time, Vec<Gauge>),
     /// `None` from its joining until its connection is lost.
     pub(super) silent_since: Option<Time>,
     /// Tasks that the store does not know, which are being stopped. They hold devices until then.
@@ -45,11 +47,12 @@ pub(super) struct Arrivals {
 
 impl Node {
     pub(super) fn new(record: NodeRecord, now: Time) -> Self {
-        let (status, strays, introduction) = Default::default();
+        let (status, gauges, strays, introduction) = Default::default();
         let silent_since = Some(now);
         Self {
             record,
             status,
+            gauges,
             silent_since,
             strays,
             is_leaving: false,
@@ -236,6 +239,7 @@ impl<S: Store> Server<S> {
                 .join_all(joined.iter().map(|id| (*id, self.nodes[id].record.spec.clone())), now);
         }
         joined.into_iter().for_each(|id| self.apply_outages(id));
+        self.note_nodes();
         self.pools.note_change();
     }
 

@@ -70,6 +70,7 @@ impl<S: Store> Server<S> {
         }
         outages.extend(node.status.outages.iter().filter(|o| !o.cause.is_lasting()).cloned());
         self.scheduler.set_outages(id, outages);
+        self.note_nodes();
         self.pools.note_change();
     }
 

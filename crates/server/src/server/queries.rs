@@ -1,12 +1,16 @@
 //! The asks that only report.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::iter::once;
 use std::path::{Path, PathBuf};
 
 use allot_core::{
     AttemptId, EndedAttempt, IndexSet, Job, JobId, NodeId, Refusal, Running, State, Time,
 };
-use allot_protocol::client::{JobView, NodeView, Progress, Reply, Standing, Target, TaskView};
+use allot_protocol::client::{
+    JobView, NodeView, Progress, Reply, Search, Standing, Target, TaskView,
+};
 use allot_protocol::reader::{Reading, Warrant};
 use allot_protocol::{Account, Command, Spec, Stream, encode};
 
@@ -47,12 +51,14 @@ impl<S: Store> Server<S> {
         &self,
         caller: &Caller,
         states: &[State],
+        search: Search,
         before: Option<JobId>,
         limit: u32,
         now: Time,
     ) -> Answer {
         let (mut views, mut bytes) = (Vec::new(), 0);
-        for job in self.store.jobs(states, before, limit.min(PAGE))? {
+        let search = Search { queue: search.queue.as_deref().map(whole_path), ..search };
+        for job in self.store.jobs(states, &search, before, limit.min(PAGE))? {
             let spec = self.store.spec(job.id)?;
             bytes += encode(&spec).len();
             views.push(self.view(caller, job, spec, now)?);
@@ -95,12 +101,32 @@ impl<S: Store> Server<S> {
         Ok(Reply::Tasks { tasks, next })
     }
 
-    pub(super) fn list_nodes(&self) -> Answer {
-        let views = self.scheduler.nodes().filter_map(|usage| {
-            let NodeRecord { protection, address, .. } = &self.nodes.get(&usage.id)?.record;
-            Some(NodeView { usage, protection: protection.clone(), address: address.clone() })
-        });
-        Ok(Reply::Nodes(views.collect()))
+    pub(super) fn list_nodes(&self, first: NodeId, limit: u32, now: Time) -> Answer {
+        let (mut views, mut listings) = (Vec::new(), BTreeMap::new());
+        for usage in self
+            .scheduler
+            .nodes_from(first)
+            .filter(|it| self.nodes.contains_key(&it.id))
+            .take(limit as usize)
+        {
+            let NodeRecord { protection, address, .. } = &self.nodes[&usage.id].record;
+            let mut jobs = BTreeMap::new();
+            for job in self.scheduler.tenants(usage.id).map(|attempt| attempt.job) {
+                if let Entry::Vacant(new) = listings.entry(job) {
+                    new.insert(self.store.listing(job)?.unwrap_or_default());
+                }
+                jobs.entry(job).or_insert_with(|| listings[&job].clone());
+            }
+            let gauges = self.gauges_of(&usage, now);
+            views.push(NodeView {
+                usage,
+                protection: protection.clone(),
+                address: address.clone(),
+                jobs,
+                gauges,
+            });
+        }
+        Ok(Reply::Nodes(views))
     }
 
     /// Where a part of a log is to be read. A file that the user named is on the node that wrote it or,
@@ -238,4 +264,13 @@ impl<S: Store> Server<S> {
             progress,
         })
     }
+}
+
+/// A user may leave the root out.
+pub(super) fn whole_path(queue: &str) -> String {
+    if is_within(queue, "root") { queue.to_owned() } else { format!("root.{queue}") }
+}
+
+pub(super) fn is_within(path: &str, other: &str) -> bool {
+    path.strip_prefix(other).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }

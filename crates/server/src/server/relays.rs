@@ -56,6 +56,7 @@ impl<S: Store> Server<S> {
         patience: Duration,
         now: Time,
     ) -> Result<()> {
+        self.forget_observer(client)?;
         let guests: Vec<_> =
             self.relays.guests.extract_if(.., |_, (own, _)| *own == client).collect();
         guests.into_iter().for_each(|(strand, (_, node))| self.cue(node, strand, Cue::HangUp));

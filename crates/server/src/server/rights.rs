@@ -52,6 +52,7 @@ impl<S: Store> Server<S> {
             | Ask::Resume(_)
             | Ask::Forget(_)
             | Ask::CreateToken { .. }
+            | Ask::Freeze
             | Ask::Reload { .. }
             | Ask::Shutdown => Err(Refusal::NotOperator { user: self.operator.to_string() }.into()),
             Ask::Submit(_)
@@ -62,10 +63,18 @@ impl<S: Store> Server<S> {
             | Ask::Tasks { .. }
             | Ask::Queues
             | Ask::Pools
+            | Ask::NodesFrom { .. }
+            | Ask::Samples { .. }
+            | Ask::Usage(_)
+            | Ask::Events
+            | Ask::Counters
             // These reach only what is the caller's own.
             | Ask::Tokens
             | Ask::RevokeToken(_)
             | Ask::AdmitSpark { .. }
+            | Ask::SignIn { .. }
+            | Ask::Redeem { .. }
+            | Ask::WhoAmI { .. }
             | Ask::Relay(..)
             | Ask::Nodes => Ok(()),
         }

@@ -9,7 +9,7 @@ use allot_protocol::client::{Holder, Reply, TokenView};
 use allot_protocol::token::{Contact, Digest, Secret, Token};
 
 use super::{Answer, Caller, Output, Server};
-use crate::store::{Result, Store, TokenRecord};
+use crate::store::{Purpose, Result, Store, TokenRecord};
 
 /// For each user but the server's own. Each is kept in memory.
 const MOST_TOKENS: usize = 100;
@@ -47,6 +47,7 @@ pub struct Bearer {
     pub user: String,
     /// For a user whom the server's machine knows by no name.
     pub account: Option<Account>,
+    pub purpose: Purpose,
 }
 
 #[derive(Debug, Default)]
@@ -93,6 +94,12 @@ impl Tokens {
         self.due
     }
 
+    pub(super) fn remove(&mut self, id: u64) -> Option<TokenRecord> {
+        let record = self.all.remove(&id)?;
+        self.ids.remove(&record.digest);
+        Some(record)
+    }
+
     fn insert(&mut self, record: TokenRecord) {
         self.due = self.due.into_iter().chain(record.expires).min();
         self.ids.insert(record.digest.clone(), record.id);
@@ -113,7 +120,7 @@ impl<S: Store> Server<S> {
         vouched: Option<(String, Account)>,
         now: Time,
     ) -> Result<Bearer, Denial> {
-        let TokenRecord { id, holder, account, .. } = self.token(secret, now)?;
+        let TokenRecord { id, holder, account, purpose, .. } = self.token(secret, now)?;
         let (user, account) = match (holder, vouched) {
             (Holder::User(user), None) => (user.clone().unwrap_or_default(), account.clone()),
             (Holder::User(_), Some(_)) => return Err(Denial::NotForAgents),
@@ -121,7 +128,7 @@ impl<S: Store> Server<S> {
             (Holder::Agent { vouches: false, .. }, Some(_)) => return Err(Denial::DoesNotVouch),
             (Holder::Agent { vouches: true, .. }, Some((user, account))) => (user, Some(account)),
         };
-        Ok(Bearer { token: *id, user, account })
+        Ok(Bearer { token: *id, user, account, purpose: *purpose })
     }
 
     pub(super) fn token(&self, secret: &Secret, now: Time) -> Result<&TokenRecord, Denial> {
@@ -135,6 +142,7 @@ impl<S: Store> Server<S> {
         holder: Holder,
         name: Option<String>,
         lifetime: Option<Duration>,
+        is_bare: bool,
         now: Time,
     ) -> Answer {
         if caller.account.is_some() && self.tokens_of(caller).count() >= MOST_TOKENS {
@@ -150,9 +158,15 @@ impl<S: Store> Server<S> {
             holder => (holder, None),
         };
         let expires = lifetime.map(|lifetime| now + lifetime);
-        let (id, token) =
-            self.mint(holder, now, |it| TokenRecord { name, account, expires, ..it })?;
-        Ok(Reply::Token { id, text: token.to_string() })
+        let purpose = if is_bare { Purpose::Api } else { Purpose::Any };
+        let complete = |it| TokenRecord { name, account, expires, purpose, ..it };
+        let (id, text) = match is_bare {
+            true => {
+                self.add_token(holder, now, complete).map(|(id, secret)| (id, secret.to_text()))?
+            }
+            false => self.mint(holder, now, complete).map(|(id, token)| (id, token.to_string()))?,
+        };
+        Ok(Reply::Token { id, text, url: None })
     }
 
     pub(super) fn mint(
@@ -187,17 +201,17 @@ impl<S: Store> Server<S> {
         else {
             return None;
         };
-        Some(Bearer { token, user: user.clone(), account: account.clone() })
+        Some(Bearer { token, user: user.clone(), account: account.clone(), purpose: Purpose::Any })
     }
 
-    fn add_token(
+    pub(super) fn add_token(
         &mut self,
         holder: Holder,
         now: Time,
         complete: impl FnOnce(TokenRecord) -> TokenRecord,
     ) -> Result<(u64, Secret)> {
         let (id, secret) = (self.tokens.next_id(), Secret::random());
-        let (name, account, pool, expires) = Default::default();
+        let (name, account, pool, expires, purpose, parent) = Default::default();
         let record = complete(TokenRecord {
             id,
             digest: secret.digest(),
@@ -207,6 +221,8 @@ impl<S: Store> Server<S> {
             pool,
             created: now,
             expires,
+            purpose,
+            parent,
         });
         self.store.add_token(&record)?;
         self.tokens.last_id = id;
@@ -240,8 +256,12 @@ impl<S: Store> Server<S> {
 
     /// Whoever it has let in is put out. A node's tasks run on, as in any silence.
     pub(super) fn end_token(&mut self, id: u64) -> Result<()> {
-        let Some(record) = self.tokens.all.remove(&id) else { return Ok(()) };
-        self.tokens.ids.remove(&record.digest);
+        if self.tokens.remove(id).is_none() {
+            return Ok(());
+        }
+        let children: Vec<_> =
+            self.tokens.all().filter(|it| it.parent == Some(id)).map(|it| it.id).collect();
+        children.into_iter().try_for_each(|child| self.end_token(child))?;
         let nodes = self.nodes.iter().filter(|(_, node)| node.record.token == Some(id));
         let dismissals = nodes.map(|(&node, _)| Output::Dismiss(node, Denial::Unknown.to_string()));
         self.batch.held.extend(dismissals.chain([Output::Revoked(id)]));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use allot_core::{EndedAttempt, Job, JobId, LastAttempt, NodeId, PastUse, State, Time};
 use allot_protocol::application::Outline;
-use allot_protocol::client::Submission;
+use allot_protocol::client::{Listing, Search, Submission};
 use allot_protocol::{Account, Environment, OsText, Spec};
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, params};
@@ -24,17 +24,19 @@ const SETTINGS: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;
-    PRAGMA wal_autocheckpoint = 256;
     PRAGMA journal_size_limit = 4194304;
 ";
+const LOG_PAGES: u32 = 256;
+const LONGEST_SEARCH: usize = 200;
 
 #[derive(Debug)]
 pub struct SqliteStore {
-    connection: Connection,
+    pub(super) connection: Connection,
     /// With its row, which the next job shares if it can.
     last_environment: Option<(i64, Environment)>,
     /// An environment was deleted, and the log may still hold a copy.
     has_secrets_to_flush: bool,
+    is_frozen: bool,
 }
 
 impl SqliteStore {
@@ -72,14 +74,36 @@ impl SqliteStore {
         }
     }
 
+    /// Checks every page of a copy, and takes its log in. It migrates nothing. Returns its count of jobs.
+    pub fn verify(copy: &Path) -> Result<u64> {
+        let connection = Connection::open_with_flags(copy, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+        let format = schema::check(&connection)?;
+        match connection
+            .query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))?
+        {
+            verdict if verdict != "ok" => Err(StoreError::Corrupt(verdict)),
+            _ if format == 0 => Ok(0),
+            _ => Ok(connection
+                .query_row("SELECT count(*) FROM jobs", [], |row| row.get(0))
+                .map(i64::cast_unsigned)?),
+        }
+    }
+
     fn prepare(mut connection: Connection) -> Result<Self> {
         connection.busy_timeout(Duration::from_secs(2))?;
-        connection.set_prepared_statement_cache_capacity(48);
+        connection.set_prepared_statement_cache_capacity(64);
         connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
         schema::check(&connection)?;
         connection.execute_batch(SETTINGS)?;
+        connection.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
         schema::migrate(&mut connection)?;
-        Ok(Self { connection, last_environment: None, has_secrets_to_flush: false })
+        Ok(Self {
+            connection,
+            last_environment: None,
+            has_secrets_to_flush: false,
+            is_frozen: false,
+        })
     }
 
     /// Refuses a store that another host uses: its tasks would look lost from here. Within one
@@ -111,25 +135,37 @@ impl SqliteStore {
         self.write("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, value]).map(drop)
     }
 
-    fn write(&mut self, sql: &str, parameters: impl Params) -> Result<usize> {
+    pub(super) fn write(&mut self, sql: &str, parameters: impl Params) -> Result<usize> {
         if self.connection.is_autocommit() {
             self.connection.prepare_cached("BEGIN")?.execute([])?;
         }
         Ok(self.connection.prepare_cached(sql)?.execute(parameters)?)
     }
 
-    fn value<T: FromSql>(&self, sql: &str, parameters: impl Params) -> Result<Option<T>> {
+    pub(super) fn value<T: FromSql>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+    ) -> Result<Option<T>> {
         let mut statement = self.connection.prepare_cached(sql)?;
         Ok(statement.query_row(parameters, |row| row.get(0)).optional()?)
     }
 
-    fn bodies<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
+    pub(super) fn bodies<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+    ) -> Result<Vec<T>> {
         let mut statement = self.connection.prepare_cached(sql)?;
         let bodies = statement.query_and_then(parameters, |row| parse(row.get(0)?))?;
         bodies.collect()
     }
 
-    fn body<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Option<T>> {
+    pub(super) fn body<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+    ) -> Result<Option<T>> {
         self.value(sql, parameters)?.map(parse).transpose()
     }
 
@@ -139,22 +175,39 @@ impl SqliteStore {
     }
 }
 
-fn parse<T: DeserializeOwned>(body: String) -> Result<T> {
+pub(super) fn parse<T: DeserializeOwned>(body: String) -> Result<T> {
     Ok(serde_json::from_str(&body)?)
 }
 
+/// For `GLOB`: the text anywhere, in any case. `LIKE` knows the cases only of ASCII.
+fn pattern(text: &str) -> String {
+    let each = text.chars().take(LONGEST_SEARCH).map(|c| match c {
+        '^' | ']' => c.to_string(),
+        _ if !c.is_alphabetic() => format!("[{c}]"),
+        _ => format!(
+            "[{c}{}{}]",
+            c.to_lowercase().next().unwrap_or(c),
+            c.to_uppercase().next().unwrap_or(c)
+        ),
+    });
+    format!("*{}*", each.collect::<String>())
+}
+
 /// SQLite's integers are signed. No stored id is near the end of either range.
-fn key(job: JobId) -> i64 {
+pub(super) fn key(job: JobId) -> i64 {
     job.0.try_into().unwrap_or(i64::MAX)
 }
 
 impl Store for SqliteStore {
     fn add_submission(
         &mut self,
-        job: JobId,
+        job: &Job,
         account: Option<&Account>,
         submission: &Submission,
     ) -> Result<()> {
+        let listing = params![key(job.id), &*job.user, job.queue.as_str(), submission.spec.name];
+        self.write("INSERT INTO listings VALUES (?, ?, ?, ?)", listing)?;
+        let job = job.id;
         let environment = self.add_environment(&submission.environment)?;
         let account = account.map(json).transpose()?;
         let row = params![key(job), submission.key, account, environment, json(&submission.spec)?];
@@ -256,11 +309,32 @@ impl Store for SqliteStore {
         Ok(())
     }
 
+    fn add_hook(&mut self, job: JobId) -> Result<()> {
+        self.write("INSERT INTO hooks (job) VALUES (?)", [key(job)]).map(drop)
+    }
+
+    fn delete_hook(&mut self, id: u64) -> Result<()> {
+        self.write("DELETE FROM hooks WHERE id = ?", [id.cast_signed()]).map(drop)
+    }
+
+    fn freeze(&mut self, is_frozen: bool) -> Result<()> {
+        if is_frozen && !self.is_frozen {
+            self.has_secrets_to_flush = true;
+            self.commit()?;
+        }
+        self.is_frozen = is_frozen;
+        Ok(self.connection.pragma_update(
+            None,
+            "wal_autocheckpoint",
+            if is_frozen { 0 } else { LOG_PAGES },
+        )?)
+    }
+
     fn commit(&mut self) -> Result<()> {
         if !self.connection.is_autocommit() {
             self.connection.prepare_cached("COMMIT")?.execute([])?;
         }
-        if std::mem::take(&mut self.has_secrets_to_flush) {
+        if !self.is_frozen && std::mem::take(&mut self.has_secrets_to_flush) {
             self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
         }
         Ok(())
@@ -299,28 +373,55 @@ impl Store for SqliteStore {
         Ok(self.value("SELECT name FROM nodes WHERE id = ?", [id.0])?.unwrap_or_default())
     }
 
-    fn jobs(&self, states: &[State], before: Option<JobId>, limit: u32) -> Result<Vec<Job>> {
+    fn jobs(
+        &self,
+        states: &[State],
+        search: &Search,
+        before: Option<JobId>,
+        limit: u32,
+    ) -> Result<Vec<Job>> {
         // The index spares a look at the whole history.
         let unfinished = if states.iter().any(|state| state.is_finished()) {
             ""
         } else {
-            "finished IS NULL AND"
+            "AND finished IS NULL"
         };
+        let (before, states, name) =
+            (before.map_or(i64::MAX, key), json(states)?, search.name.as_deref().map(pattern));
+        // The narrow table goes first if it can rule jobs out.
+        let tables = match *search == Search::default() || !unfinished.is_empty() {
+            true => "jobs CROSS JOIN listings ON job = id WHERE id < ?1",
+            false => {
+                "listings CROSS JOIN jobs ON id = job WHERE job < ?1 AND job >= (SELECT min(id) FROM jobs)"
+            }
+        };
+        let order = if tables.starts_with("jobs") { "id" } else { "job" };
         self.bodies(
             &format!(
-                "SELECT body FROM jobs WHERE {unfinished} id < ?
-                 AND state IN (SELECT value FROM json_each(?)) ORDER BY id DESC LIMIT ?"
+                "SELECT body FROM {tables} {unfinished} AND state IN (SELECT value FROM json_each(?2))
+                 AND (?3 IS NULL OR name GLOB ?3) AND (?4 IS NULL OR user = ?4)
+                 AND (?5 IS NULL OR instr(queue || '.', ?5 || '.') = 1) ORDER BY {order} DESC LIMIT ?6"
             ),
-            params![before.map_or(i64::MAX, key), json(states)?, limit],
+            params![before, states, name, search.user, search.queue, limit],
         )
     }
 
-    /// Asked only after a lost reply, so a search from the newest is cheaper than an index.
-    fn job_with_key(&self, key: &str, uid: Option<u32>) -> Result<Option<JobId>> {
-        let sql =
-            "SELECT job FROM specs WHERE key = ? AND account ->> 'uid' IS ? ORDER BY job DESC";
-        let job = self.value(sql, params![key, uid])?;
-        Ok(job.map(i64::cast_unsigned).map(JobId))
+    fn listing(&self, job: JobId) -> Result<Option<Listing>> {
+        let sql = "SELECT json_object('user', user, 'queue', queue, 'name', name) FROM listings WHERE job = ?";
+        self.body(sql, [key(job)])
+    }
+
+    fn job_with_key(&self, key: &str, uid: Option<u32>) -> Result<Option<(JobId, bool)>> {
+        let agrees = match key.split_once(' ') {
+            Some(_) => "key GLOB '* *' AND key > ?3 || ' ' AND key < ?3 || '!'",
+            // Asked only after a lost reply, so a search from the newest is cheaper than an index.
+            None => "key = ?3",
+        };
+        let sql = format!(
+            "SELECT json_array(job, json(iif(key = ?1, 'true', 'false'))) FROM specs
+             WHERE {agrees} AND account ->> 'uid' IS ?2 ORDER BY job DESC"
+        );
+        self.body(&sql, params![key, uid, key.split(' ').next()])
     }
 
     fn finished_jobs(&self, limit: u32) -> Result<Vec<(JobId, Time)>> {
@@ -375,6 +476,13 @@ impl Store for SqliteStore {
              (SELECT 1 FROM attempts WHERE job = ?1 AND task = a.task AND number > a.number)
              ORDER BY state DESC, task LIMIT 1",
             [key(job)],
+        )
+    }
+
+    fn next_hook(&self, after: u64) -> Result<Option<(u64, JobId)>> {
+        self.body(
+            "SELECT json_array(id, job) FROM hooks WHERE id > ? ORDER BY id",
+            [after.cast_signed()],
         )
     }
 

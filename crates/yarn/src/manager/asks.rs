@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use allot_api::words::reason;
 use allot_core::{IndexSet, Wish};
 use prost::Message;
 
@@ -122,7 +123,7 @@ impl Case<'_> {
                 let mut request = self.types.request(&each).map_err(|cause| cause.to_string())?;
                 request.label = label(place);
                 let vetted = self.cluster.scheduler().vet(self.job.id, request);
-                let request = vetted.map_err(|refusal| (self.manager.words.refusal)(&refusal))?;
+                let request = vetted.map_err(|refusal| reason::refusal(&refusal))?;
                 asks.push(Asked { priority, request_id, each, wish: Wish { request, count } });
             }
         }

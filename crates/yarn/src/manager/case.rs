@@ -87,7 +87,6 @@ impl Case<'_> {
     }
 
     fn take_ends(&mut self) -> io::Result<()> {
-        let words = self.manager.words;
         for index in self.application.unbilled.clone() {
             let ending = match self.job.running_task(index) {
                 // At once, since Spark blames its tasks for a loss whose reason comes late.
@@ -103,7 +102,7 @@ impl Case<'_> {
                         .containers
                         .get(&index)
                         .is_some_and(|it| it.ending.is_none());
-                    is_news.then(|| endings::of_ended(&ended, words, self.cluster))
+                    is_news.then(|| endings::of_ended(&ended, self.cluster))
                 }
             };
             ending.into_iter().for_each(|ending| self.note_ending(index, ending));
@@ -188,11 +187,11 @@ impl Case<'_> {
     }
 
     fn replace_master(&mut self, ended: &EndedAttempt) {
-        let (now, words) = (self.cluster.now(), self.manager.words);
+        let now = self.cluster.now();
         let Application { attempt, failures, failures_count_for, most_failures, .. } =
             &mut self.application;
         let has_yielded = self.job.master.as_ref().is_some_and(|master| master.has_yielded);
-        let story = || endings::of_ended(ended, words, self.cluster).diagnostics;
+        let story = || endings::of_ended(ended, self.cluster).diagnostics;
         let (blame, story) = match endings::blame(&ended.outcome) {
             _ if has_yielded => {
                 (Blame::Nobody, "it made way for an earlier application's executors".to_owned())

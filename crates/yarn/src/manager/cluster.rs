@@ -3,9 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use allot_core::{
-    AttemptId, EndedAttempt, Job, JobId, NodeId, Refusal, Scheduler, Time, User, Wait,
-};
+use allot_core::{AttemptId, EndedAttempt, Job, JobId, NodeId, Refusal, Scheduler, Time, User};
 use allot_protocol::Environment;
 use allot_protocol::application::{Brief, Outline};
 use allot_protocol::client::Standing;
@@ -74,13 +72,4 @@ pub struct Host {
     /// Whom the task runs as.
     pub user: String,
     pub is_there: bool,
-}
-
-/// The scheduler's reasons as allot's own commands give them.
-#[derive(Clone, Copy, Debug)]
-pub struct Words {
-    pub refusal: fn(&Refusal) -> String,
-    pub wait: fn(&Wait) -> String,
-    /// To follow "it".
-    pub attempt: fn(&EndedAttempt) -> String,
 }

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use allot_api::words::reason;
 use allot_core::{EndedAttempt, Exit, Outcome, Running, StopCause};
 
+use super::Cluster;
 use super::application::Ending;
-use super::{Cluster, Words};
 use crate::container::REFUSED;
 
 const NEVER_RAN: i32 = -1000;
@@ -59,9 +60,9 @@ pub(super) fn of_leaving(task: &Running) -> Option<Ending> {
     Some(Ending { exit_status, diagnostics })
 }
 
-pub(super) fn of_ended(ended: &EndedAttempt, words: Words, cluster: &dyn Cluster) -> Ending {
+pub(super) fn of_ended(ended: &EndedAttempt, cluster: &dyn Cluster) -> Ending {
     let (job, index, exit_status) = (ended.id.job, ended.id.index, exit_status(&ended.outcome));
-    let mut diagnostics = format!("task {job}.{index} {}", (words.attempt)(ended));
+    let mut diagnostics = format!("task {job}.{index} {}", reason::attempt(ended));
     let log = cluster.log(job, index).filter(|_| exit_status > 0);
     if let Some(tail) = log.and_then(|log| tail(&log).ok()).filter(|tail| !tail.is_empty()) {
         diagnostics += &format!("; `allot logs {job}.{index}` has all of this:\n{tail}");

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use allot_api::words::reason;
 use allot_core::{Amounts, Grant, Job, Resource, Time};
 
 use super::application::{Application, End, Spending};
@@ -69,7 +70,7 @@ impl Manager {
             Some(application.url()).filter(|url| is_shown && !url.is_empty()).unwrap_or(UNKNOWN);
         let wait =
             job.awaits_master().then(|| cluster.scheduler().why(job.id, cluster.now())).flatten();
-        let wait = wait.map(|wait| format!("its master waits: {}", (self.words.wait)(&wait)));
+        let wait = wait.map(|wait| format!("its master waits: {}", reason::wait(&wait)));
         let past =
             Some(application.diagnostics.clone()).filter(|text| is_shown && !text.is_empty());
         let moment = |time: Option<Time>| time.map_or(0, |time| time.0.cast_signed());

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use allot_api::words::reason;
 use allot_core::{Job, JobId, Label, Refusal, Request};
 use allot_protocol::{Bytes, Environment};
 use prost::Message;
@@ -112,7 +113,7 @@ impl Manager {
         let (job, _) = self.find(cluster, id)?;
         if !cluster.standing(&job)?.has_oversight() {
             let refusal = Refusal::NotOwner { job: job.id, user: job.user.to_string() };
-            return Err(Exception::Denied((self.words.refusal)(&refusal)).into());
+            return Err(Exception::Denied(reason::refusal(&refusal)).into());
         }
         let mut text = format!("it was killed by {}", caller(cluster)?);
         text.extend(
@@ -141,7 +142,7 @@ impl Manager {
     }
 
     fn explain(&self, refusal: &Refusal, is_pinned: bool) -> Exception {
-        let cause = (self.words.refusal)(refusal);
+        let cause = reason::refusal(refusal);
         match refusal {
             Refusal::Queue(_) => refused(cause),
             _ if is_pinned => refused(format_args!(

@@ -107,12 +107,7 @@ impl Rig {
         let mut bench = Bench::default();
         let stocks = vec![Stock::counted(Resource::Cpu, Amount::whole(4))];
         bench.scheduler.join(NodeId(0), NodeSpec { stocks, ..NodeSpec::default() }, Time(0));
-        let words = Words {
-            refusal: |it| format!("{it:?}"),
-            wait: |it| format!("{it:?}"),
-            attempt: |it| format!("{it:?}"),
-        };
-        let mut manager = Manager::open(&mut bench, YarnConfig::default(), words).unwrap();
+        let mut manager = Manager::open(&mut bench, YarnConfig::default()).unwrap();
         let id = manager.reserve(&mut bench).ok().unwrap().id;
         let submission = Submission {
             id,

@@ -3,12 +3,11 @@
 
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::fs::{File, Permissions, TryLockError};
+use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use allot_agent::{Asker, Inventory};
 use allot_config::ConfigFile;
@@ -21,19 +20,18 @@ use nix::unistd;
 
 use super::SimulateError;
 use crate::client::Connection;
+use crate::client::offline::{self, Access};
 use crate::error::{Context, Error, Result};
 use crate::site::{self, Site};
 
 const PAGE: u32 = 500;
 const FINISHED: [State; 3] = [State::Succeeded, State::Failed, State::Cancelled];
-/// For a server that has its lock, and has not opened its socket yet.
-const PATIENCE: Duration = Duration::from_secs(40);
 
 pub(super) struct Installation(Site);
 
 enum Records<'a> {
     /// It shows each user what `allot jobs` and `allot tasks` would.
-    Server(Connection<'a>),
+    Server(Box<Connection<'a>>),
     Copy(SqliteStore),
 }
 
@@ -106,27 +104,11 @@ impl Installation {
 
     /// `None` if no server has ever run.
     fn records(&self) -> Result<Option<Records<'_>>> {
-        let (home, began) = (&self.0.home, Instant::now());
-        loop {
-            if let Some(server) = Connection::open(&self.0)? {
-                return Ok(Some(Records::Server(server)));
-            } else if self.0.is_foreign() {
-                return Err(Error::no_server(home));
-            } else if !home.store().try_exists().in_file(home.store())? {
-                return Ok(None);
-            }
-            // While it is held no server starts, so the copy is whole.
-            let lock = File::open(home.server_lock()).ok();
-            match lock.as_ref().map(File::try_lock_shared) {
-                Some(Err(TryLockError::WouldBlock)) if began.elapsed() < PATIENCE => {
-                    thread::sleep(Duration::from_millis(50));
-                }
-                Some(Err(TryLockError::WouldBlock)) => {
-                    return Err(Error::ServerLost(Some(home.server_log())));
-                }
-                _ => return self.copy().map(|store| Some(Records::Copy(store))),
-            }
-        }
+        Ok(match offline::access(&self.0)? {
+            Some(Access::Server(server)) => Some(Records::Server(server)),
+            Some(Access::Files(_lock)) => Some(Records::Copy(self.copy()?)),
+            None => None,
+        })
     }
 
     /// It holds the jobs' environments, so it is private, and is deleted as soon as it is open.
@@ -142,7 +124,12 @@ impl Records<'_> {
     fn jobs(&mut self, before: Option<JobId>) -> Result<Vec<(Job, String)>> {
         match self {
             Self::Server(server) => {
-                match server.ask(&Ask::Jobs { states: State::ALL.into(), before, limit: PAGE })? {
+                match server.ask(&Ask::Jobs {
+                    states: State::ALL.into(),
+                    before,
+                    limit: PAGE,
+                    search: Default::default(),
+                })? {
                     Reply::Jobs(page) => Ok(page
                         .into_iter()
                         .map(|view| (view.progress.job, view.spec.name))
@@ -151,7 +138,7 @@ impl Records<'_> {
                 }
             }
             Self::Copy(store) => {
-                let jobs = store.jobs(&State::ALL, before, PAGE)?.into_iter();
+                let jobs = store.jobs(&State::ALL, &Default::default(), before, PAGE)?.into_iter();
                 let named = jobs.map(|job| store.spec(job.id).map(|spec| (job, spec.name)));
                 Ok(named.collect::<Result<_, _>>()?)
             }

@@ -77,7 +77,10 @@ pub(crate) fn env(site: &Site, args: Env) -> Result<()> {
     ];
     if args.format.json {
         return json::print(
-            &variables.iter().map(|(name, value)| (*name, value.to_string_lossy())).collect(),
+            &variables
+                .iter()
+                .map(|(name, value)| (*name, value.to_string_lossy()))
+                .collect::<serde_json::Value>(),
         );
     }
     let mut out = io::stdout().lock();

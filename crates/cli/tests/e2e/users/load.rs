@@ -78,7 +78,12 @@ fn long_commands_are_listed_a_few_at_a_time() {
     team.sh(BOB, &format!("w=$(printf %0100000d 0); for n in $(seq 7); do {submit}; done"));
     let mut server = Channel::new(team.connect(ANN, 1).remove(0));
     server.send(&Hello { version: VERSION });
-    server.send(&Ask::Jobs { states: State::ALL.into(), before: None, limit: 100 });
+    server.send(&Ask::Jobs {
+        states: State::ALL.into(),
+        before: None,
+        limit: 100,
+        search: Default::default(),
+    });
     server.receive::<Welcome>().unwrap();
     assert!(matches!(server.receive().unwrap(), Some(Reply::Jobs(page)) if page.len() == 5));
     assert_eq!(team.json(ANN, "jobs").as_array().unwrap().len(), 7);

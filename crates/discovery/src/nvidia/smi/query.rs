@@ -20,6 +20,9 @@ pub(super) const BASIC_ARGUMENTS: [&str; 2] = [
     "--format=csv,noheader",
 ];
 
+pub(super) const USE_ARGUMENTS: [&str; 2] =
+    ["--query-gpu=uuid,utilization.gpu,memory.used", "--format=csv,noheader"];
+
 /// Any other value in brackets is merely unknown.
 const FAULTS: [&str; 2] = ["[GPU is lost]", "[GPU requires reset]"];
 
@@ -57,6 +60,16 @@ impl Table {
             is_in_mig_mode: row.is_in_mig_mode,
             ..Reading::default()
         }
+    }
+}
+
+/// From lines such as `GPU-1f, 37 %, 6144 MiB`.
+pub(super) fn note_use(text: &str, card: &Card, reading: &mut Reading) {
+    let rows = text.lines().map(|line| line.split(',').map(str::trim).collect::<Vec<_>>());
+    if let Some([_, percent, memory]) = rows.into_iter().find(|row| row[0] == card.uuid).as_deref()
+    {
+        reading.utilization = percent.trim_end_matches(['%', ' ']).parse().ok();
+        reading.memory_used.extend(mebibytes(memory).map(|bytes| (card.uuid.clone(), bytes)));
     }
 }
 

@@ -1,20 +1,15 @@
 //! The port on which Spark calls.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry};
 
-use super::FRONT;
+use crate::daemon::{FRONT, ports};
 
-/// Below those that the kernel hands out, of which any might be taken while the server restarts.
-const PORTS: Range<u16> = 20_000..32_000;
-const TRIES: u32 = 100;
 /// In one turn, so that a flood of connections delays nothing else.
 const MOST_ACCEPTED: usize = 64;
 const WHEN_SHORT: Duration = Duration::from_millis(100);
@@ -29,14 +24,7 @@ pub(super) struct Listener {
 impl Listener {
     /// For port 0 it chooses one.
     pub(super) fn open(address: SocketAddr, registry: &Registry) -> io::Result<Self> {
-        let keys = RandomState::new();
-        let any = |turn| PORTS.start + (keys.hash_one(turn) % PORTS.len() as u64) as u16;
-        let bind = |turn| match address.port() {
-            0 => TcpListener::bind((address.ip(), any(turn))),
-            _ => TcpListener::bind(address),
-        };
-        let socket = (1..TRIES).fold(bind(0), |bound, turn| bound.or_else(|_| bind(turn)))?;
-        rustix::net::listen(&socket, i32::MAX)?;
+        let socket = ports::bind(address)?;
         socket.set_nonblocking(true)?;
         registry.register(&mut SourceFd(&socket.as_raw_fd()), FRONT, Interest::READABLE)?;
         Ok(Self { address: socket.local_addr()?, socket, accept_after: None })

@@ -1,0 +1,223 @@
+//! A job.
+
+use std::path::Path;
+
+use allot_core::{Reclaims as Record, Resource};
+use allot_protocol::client::{JobView, Progress};
+use allot_protocol::{Command, OsText};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::task::{Claimant, Running, Warning, output};
+use crate::words::{exit_code, summary};
+use crate::{Moment, Quantities, Waiting, quantities};
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Job {
+    pub id: u64,
+    pub name: String,
+    pub user: String,
+    /// Its path, such as `root.default`.
+    pub queue: String,
+    pub state: State,
+    tasks: Counts,
+    /// The state and its reason, for people.
+    pub message: String,
+    /// Once it has finished: 0, or that of its first failed or cancelled task.
+    pub exit_code: Option<u8>,
+    waiting: Option<Waiting>,
+    running: Vec<RunningTask>,
+    warnings: Vec<Warning>,
+    /// Like `each_line`, `folder` and `output`, it is shown only to its owner and the operator.
+    command: Option<Vec<String>>,
+    each_line: Option<String>,
+    application: Option<Application>,
+    folder: Option<String>,
+    /// The file with its output, unless it is an array.
+    output: Option<String>,
+    /// Its errors go to a file of their own.
+    separate_errors: bool,
+    /// Its indices, such as `1-100`.
+    array: Option<String>,
+    at_most: Option<u32>,
+    /// What each task needs on each of its nodes.
+    request: Quantities,
+    gpu_memory: Option<u64>,
+    gpu_models: Vec<String>,
+    /// In seconds.
+    time_limit: Option<f64>,
+    label: Option<String>,
+    nodes: u32,
+    node: Option<String>,
+    /// In seconds.
+    lease: Option<f64>,
+    no_reclaim: bool,
+    reclaims: Reclaims,
+    priority: i32,
+    retries: u32,
+    held: bool,
+    submitted: Moment,
+    started: Option<Moment>,
+    finished: Option<Moment>,
+    /// Whether the caller may cancel it and read its logs.
+    may_cancel: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+/// How many tasks are in each state.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Counts {
+    pending: u64,
+    running: u64,
+    succeeded: u64,
+    failed: u64,
+    cancelled: u64,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct RunningTask {
+    index: u32,
+    #[serde(flatten)]
+    running: Running,
+}
+
+/// What a Spark application adds to its job.
+#[derive(Debug, Serialize, ToSchema)]
+struct Application {
+    /// YARN's.
+    id: String,
+    /// The index of its master.
+    master: u32,
+    /// Of its own pages, as its master has given it.
+    url: Option<String>,
+    diagnostics: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct Reclaims {
+    /// How often one of its tasks was told to stop.
+    suffered: u64,
+    last_claimant: Option<Claimant>,
+    /// How many others' tasks were told to stop for it.
+    caused: u64,
+    last_victims: Vec<TaskId>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct TaskId {
+    job: u64,
+    index: u32,
+}
+
+impl Job {
+    /// `logs` is allot's own folder, if the caller is on its machine.
+    pub fn new(view: &JobView, logs: Option<&Path>) -> Self {
+        let JobView {
+            progress: progress @ Progress { job, failure, nodes, .. },
+            spec,
+            standing,
+            notices,
+        } = view;
+        let is_shown = standing.has_control();
+        let (command, each_line) = match &spec.command {
+            Command::Words(words) if is_shown => (Some(words.iter().map(text).collect()), None),
+            Command::EachLine(path) if is_shown => (None, Some(text(path))),
+            _ => (None, None),
+        };
+        let demands = job.request.demands.iter().filter(|(_, demand)| !demand.amount.is_zero());
+        let gpu = job.request.demands.get(&Resource::Gpu).cloned().unwrap_or_default();
+        let running = job
+            .running()
+            .map(|(id, task)| RunningTask { index: id.index, running: Running::new(nodes, task) });
+        let succeeded = (job.state() == allot_core::State::Succeeded).then_some(0);
+        let application =
+            progress.application.clone().zip(job.master.as_ref()).map(|(own, master)| {
+                Application {
+                    id: own.id,
+                    master: master.index,
+                    url: own.url,
+                    diagnostics: own.diagnostics,
+                }
+            });
+        let Record { suffered, last_claimant, caused, last_victims } = &job.reclaims;
+        Self {
+            id: job.id.0,
+            name: spec.name.clone(),
+            user: job.user.to_string(),
+            queue: job.queue.as_str().to_owned(),
+            state: job.state().into(),
+            tasks: job.counts().into(),
+            message: summary(progress, spec.array.is_some()),
+            exit_code: failure.as_ref().and_then(|last| exit_code(&last.outcome)).or(succeeded),
+            waiting: Waiting::of(progress),
+            running: running.collect(),
+            warnings: notices.iter().map(Warning::new).collect(),
+            command,
+            each_line,
+            application,
+            folder: (is_shown && job.master.is_none()).then(|| text(&spec.folder)),
+            output: output(view, 0, logs).filter(|_| spec.array.is_none()),
+            separate_errors: spec.error.is_some(),
+            array: spec.array.as_ref().map(ToString::to_string),
+            at_most: job.at_most.map(Into::into),
+            request: quantities(demands.map(|(resource, demand)| (resource, demand.amount))),
+            gpu_memory: gpu.memory,
+            gpu_models: gpu.models,
+            time_limit: job.request.time.map(|time| time.as_secs_f64()),
+            label: job.request.label.as_deref().map(str::to_owned),
+            nodes: job.request.nodes.get(),
+            node: job.request.node.as_deref().map(str::to_owned),
+            lease: job.lease.map(|time| time.as_secs_f64()),
+            no_reclaim: job.request.protected,
+            reclaims: Reclaims {
+                suffered: *suffered,
+                last_claimant: last_claimant.as_ref().map(Claimant::new),
+                caused: *caused,
+                last_victims: last_victims
+                    .iter()
+                    .map(|id| TaskId { job: id.job.0, index: id.index })
+                    .collect(),
+            },
+            priority: job.priority,
+            retries: job.retries,
+            held: job.held,
+            submitted: job.submitted.into(),
+            started: job.started.map(Into::into),
+            finished: job.finished.map(Into::into),
+            may_cancel: standing.has_oversight(),
+        }
+    }
+}
+
+impl From<allot_core::State> for State {
+    fn from(state: allot_core::State) -> Self {
+        match state {
+            allot_core::State::Pending => Self::Pending,
+            allot_core::State::Running => Self::Running,
+            allot_core::State::Succeeded => Self::Succeeded,
+            allot_core::State::Failed => Self::Failed,
+            allot_core::State::Cancelled => Self::Cancelled,
+        }
+    }
+}
+
+impl From<allot_core::Counts> for Counts {
+    fn from(
+        allot_core::Counts { pending, running, succeeded, failed, cancelled }: allot_core::Counts,
+    ) -> Self {
+        Self { pending, running, succeeded, failed, cancelled }
+    }
+}
+
+pub(crate) fn text(text: &OsText) -> String {
+    text.to_string_lossy().into_owned()
+}

@@ -1,0 +1,200 @@
+//! Words for people.
+
+pub mod outage;
+pub mod pool;
+pub mod queue;
+pub mod reason;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use allot_config::units::{show_size, show_time};
+use allot_core::{
+    Amount, Counts, Demand, EndedAttempt, Exit, Grant, JobId, Outcome, Request, Resource, State,
+    StopCause, Time, Wait,
+};
+use allot_protocol::client::{Progress, TaskView};
+use allot_protocol::{Spec, Stream};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use signal_hook::consts::{SIGKILL, SIGTERM};
+
+/// Users' text must not steer the terminal, or break a table.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { shown.extend(c.escape_debug()) } else { shown.push(c) }
+    }
+    shown
+}
+
+pub fn shortened(text: &str) -> String {
+    const ROOM: usize = 40;
+    match text.chars().nth(ROOM) {
+        Some(_) => text.chars().take(ROOM - 1).chain(['…']).collect(),
+        None => text.to_owned(),
+    }
+}
+
+pub fn plural(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn amount(resource: &Resource, amount: Amount) -> String {
+    if *resource == Resource::Memory { show_size(amount.bytes()) } else { amount.to_string() }
+}
+
+pub fn request(request: &Request) -> String {
+    let demands = request.demands.iter().rev().map(|(resource, needed)| demand(resource, needed));
+    let mut text = demands.collect::<Vec<_>>().join(", ");
+    text.extend(
+        (!request.nodes.is_one()).then(|| format!(" on each of {} nodes", request.nodes.get())),
+    );
+    text.extend(request.label.iter().chain(&request.node).map(|place| format!(" on {place}")));
+    text
+}
+
+/// Such as `0.5 gpu`, `10GiB of a gpu (A100 or H100)` or `2 gpu with 40GiB`.
+pub fn demand(resource: &Resource, demand: &Demand) -> String {
+    let count = amount(resource, demand.amount);
+    let text = match demand.memory.map(show_size) {
+        Some(size) if demand.amount.is_zero() => format!("{size} of a {resource}"),
+        Some(size) => format!("{count} {resource} with {size}"),
+        None => format!("{count} {resource}"),
+    };
+    if demand.models.is_empty() { text } else { format!("{text} ({})", demand.models.join(" or ")) }
+}
+
+/// Such as `gpu 0 (0.5), fpga a`.
+pub fn devices(grant: &Grant) -> String {
+    let devices = grant.0.iter().filter_map(|part| {
+        let device = format!("{} {}", part.resource, part.address.as_ref()?);
+        Some(if part.amount == Amount::ONE {
+            device
+        } else {
+            format!("{device} ({})", part.amount)
+        })
+    });
+    devices.collect::<Vec<_>>().join(", ")
+}
+
+/// Where the output and the errors of a task's first rank go. `logs` is allot's own folder, if it is
+/// on this machine.
+pub fn files(job: JobId, spec: &Spec, index: u32, logs: Option<&Path>) -> [Option<PathBuf>; 2] {
+    let logs = logs.or(spec.output.as_ref().map(|_| Path::new(""))).filter(|_| spec.writes_files());
+    Stream::both(index, 0).map(|stream| spec.path(job, stream, logs?))
+}
+
+pub fn now() -> Time {
+    Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO)
+}
+
+pub fn counts(counts: Counts) -> String {
+    let present = State::ALL.into_iter().filter(|&state| counts.of(state) > 0);
+    let shown = present.map(|state| format!("{} {}", counts.of(state), state.name()));
+    shown.collect::<Vec<_>>().join(", ")
+}
+
+/// It is 0 only for success. `None` if there never was one.
+pub fn exit_code(outcome: &Outcome) -> Option<u8> {
+    match outcome {
+        Outcome::Ran { exit: Exit::Code(0), stopped: Some(StopCause::OutOfMemory) } => {
+            Some(Exit::Signal(SIGKILL as u8).code())
+        }
+        // It was stopped short, however gracefully it went.
+        Outcome::Ran { exit: Exit::Code(0), stopped: Some(_) } => {
+            Some(Exit::Signal(SIGTERM as u8).code())
+        }
+        Outcome::Ran { exit, .. } => Some(exit.code()),
+        Outcome::NotStarted { code, .. } => Some(*code),
+        Outcome::Withdrawn(_) | Outcome::Lost(_) => None,
+    }
+}
+
+pub fn timestamp(time: Time) -> Timestamp {
+    i64::try_from(time.0)
+        .ok()
+        .and_then(|ms| Timestamp::from_millisecond(ms).ok())
+        .unwrap_or(Timestamp::MAX)
+}
+
+/// In local time.
+pub fn moment(time: Time) -> String {
+    timestamp(time).to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
+}
+
+/// With no end, until now.
+pub fn span(start: Time, end: Option<Time>) -> String {
+    show_time(end.unwrap_or_else(now).since(start))
+}
+
+/// A job's state and the reason for it, in a sentence.
+pub fn summary(
+    progress @ Progress { job, wait, failure, .. }: &Progress,
+    is_array: bool,
+) -> String {
+    let reclaims = queue::reclaims(&job.reclaims).into_iter().map(|clause| format!("; {clause}"));
+    // Its wait names the victims already.
+    let is_told = matches!(wait, Some(Wait::Reclaiming { .. })) && job.reclaims.suffered == 0;
+    let silence = reason::silence(progress).map(|silence| format!("; {silence}"));
+    let story: String = reclaims.filter(|_| !is_told).chain(silence).collect();
+    let (id, state) = (job.id, job.state());
+    let tally = if is_array { format!(" ({})", counts(job.counts())) } else { String::new() };
+    let cause = match (reason::waiting(progress), failure, reason::failed_dependency(job)) {
+        (Some(wait), ..) if state == State::Running => {
+            format!("; the pending tasks wait: {wait}")
+        }
+        (Some(wait), ..) => format!(": {wait}"),
+        (_, _, Some(cause)) => format!(": {cause}"),
+        _ if job.master.is_some() => {
+            let told = progress
+                .application
+                .as_ref()
+                .and_then(|it| it.diagnostics.as_ref()?.lines().next());
+            let cause = told
+                .filter(|_| state.is_finished())
+                .and_then(|line| line.split("; `allot logs").next());
+            cause.map(|cause| format!(": {}", printable(cause))).unwrap_or_default()
+        }
+        (_, Some(last), _) if is_array => {
+            format!(": task {id}.{} {}", last.id.index, reason::attempt(last))
+        }
+        (_, Some(last), _) => return ending(format_args!("job {id}"), state, last),
+        _ if state == State::Cancelled && job.started.is_none() => " before it started".to_owned(),
+        _ => String::new(),
+    };
+    format!("job {id} {}{tally}{cause}{story}", predicate(state))
+}
+
+pub fn task_summary(job: JobId, task: &TaskView) -> String {
+    let last = task.ended.last().filter(|_| matches!(task.state, State::Failed | State::Cancelled));
+    let name = format!("task {job}.{}", task.index);
+    match last {
+        Some(last) => ending(name, task.state, last),
+        None => {
+            let silence =
+                reason::silence_of(task.running.iter(), &task.nodes).map(|it| format!("; {it}"));
+            format!("{name} {}{}", predicate(task.state), silence.unwrap_or_default())
+        }
+    }
+}
+
+fn ending(name: impl Display, state: State, last: &EndedAttempt) -> String {
+    match last.outcome.stop_cause() {
+        Some(StopCause::Cancelled | StopCause::Reclaimed) => {
+            format!("{name} {}", reason::attempt(last))
+        }
+        _ => format!("{name} {}: it {}", predicate(state), reason::attempt(last)),
+    }
+}
+
+fn predicate(state: State) -> &'static str {
+    match state {
+        State::Pending => "is waiting",
+        State::Running => "is running",
+        State::Succeeded => "succeeded",
+        State::Failed => "failed",
+        State::Cancelled => "was cancelled",
+    }
+}

@@ -1,0 +1,49 @@
+//! `allot backup`.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::json;
+
+use crate::http::each;
+use crate::lab::*;
+
+/// Another installation, from the copy in a folder.
+fn restored(lab: &Lab, folder: &str) -> Lab {
+    let other = Lab::new();
+    lab.shell(&format!("cp -a {folder}/. {}", other.home.display()));
+    other
+}
+
+#[test]
+fn a_busy_store_is_copied_whole() {
+    let lab = Lab::new();
+    lab.shell("$ALLOT run --gpus 1 -- sleep 0.01; $ALLOT submit --hold -- echo kept");
+    let busy = lab.submit("--array 1-1000000", "true");
+    until("tasks are ending", || lab.json(&format!("job {busy}"))["tasks"]["succeeded"] != 0);
+    assert_has(&lab.attempt("backup copy").err, "holds 3 jobs, and has been checked");
+    assert_eq!(lab.work.join("copy").metadata().unwrap().mode() & 0o777, 0o700);
+    lab.ok(&format!("cancel {busy}"));
+
+    let other = restored(&lab, "copy");
+    other.ok(&format!("cancel {busy}"));
+    assert_eq!(other.json("usage --job 1"), lab.json("usage --job 1"));
+    other.shell("$ALLOT release 2; $ALLOT wait 2");
+    assert_eq!(other.ok("logs 2"), "kept\n");
+}
+
+#[test]
+fn a_crashed_servers_store_is_copied_without_starting_one() {
+    let lab = Lab::new();
+    assert_has(&lab.attempt("backup copy").err, "store.db");
+    lab.submit("--hold --name last", "true");
+    lab.kill_server();
+    lab.ok("backup copy");
+    assert_eq!(lab.server(), None);
+    assert_eq!(each(&restored(&lab, "copy").json("jobs"), "name"), json!(["last"]));
+
+    let before = fs::read(lab.work.join("copy/store.db")).unwrap();
+    lab.submit("--hold", "true");
+    assert_has(&lab.attempt("backup copy").err, "is there already");
+    assert_eq!(fs::read(lab.work.join("copy/store.db")).unwrap(), before);
+}

@@ -1,0 +1,164 @@
+// Resource-hours.
+
+/** @import { Place } from "./place.js" */
+
+import { Refusal, address, allQueues, get } from "./api.js";
+import { h } from "./dom.js";
+import { devicesFirst, hours, resourceName } from "./format.js";
+import {
+  bar,
+  empty,
+  field,
+  heading,
+  legend,
+  link,
+  pager,
+  queueLink,
+  table,
+  tabs,
+} from "./parts.js";
+import { pathOf } from "./place.js";
+import { Teams, colour } from "./teams.js";
+
+const PAGE = 100;
+/** @type {[string, string][]} */
+const GROUPS = [
+  ["queue,user", "queue and user"],
+  ["queue", "queue"],
+  ["user", "user"],
+  ["job", "job"],
+  ["model", "GPU model"],
+];
+/** @type {[string, string][]} */
+const PERIODS = [
+  ["24h", "24h"],
+  ["7d", "7d"],
+  ["30d", "30d"],
+  ["365d", "year"],
+];
+
+/** @param {Place} place */
+export async function usage(place) {
+  const [by, since] = [place.get("by") || "queue,user", place.get("since") || "30d"];
+  const question = {
+    by,
+    since,
+    until: place.get("until"),
+    user: place.get("user"),
+    queue: place.get("queue"),
+  };
+  const day = (/** @type {string} */ text) => (/^\d{4}-\d\d-\d\d$/.test(text) ? text : "");
+  const controls = [
+    heading(
+      "Usage",
+      tabs(place, "by", GROUPS, by),
+      h("a.button", { href: address("usage.csv", question), download: true }, "Download CSV"),
+    ),
+    h(
+      "div.controls",
+      { key: "controls" },
+      field(place, "user", "User", { class: "short" }),
+      field(place, "queue", "Queue", { class: "short" }),
+      tabs(place, "since", PERIODS, since),
+      h("label", null, "From ", field(place, "since", "From", { type: "date", value: day(since) })),
+      h("label", null, "until ", field(place, "until", "Until", { type: "date" })),
+    ),
+  ];
+  try {
+    return [controls, await lines(question, place)];
+  } catch (error) {
+    // A period that is half typed must not take its own controls away.
+    if (error instanceof Refusal && error.status === 422)
+      return [controls, h("p.notice.bad", { role: "alert" }, error.message)];
+    throw error;
+  }
+}
+
+/**
+ * @param {Record<string, string> & { by: string }} question
+ * @param {Place} place
+ */
+async function lines(question, place) {
+  const ask = (/** @type {string} */ sort) =>
+    get("UsagePage", "usage", { ...question, sort, from: place.get("from"), limit: PAGE });
+  const wanted = place.get("resource") || "gpu";
+  const teams = new Teams(await allQueues());
+  let page = await ask(wanted);
+  const kinds = devicesFirst(page.usage.flatMap((line) => Object.keys(line.hours)));
+  const resource = place.get("resource") || kinds[0];
+  if (!resource || !page.usage.length) {
+    return empty(
+      "Nothing was used in this period",
+      "Choose a longer one, or run something:",
+      "allot run --gpus 1 -- python train.py",
+    );
+  } else if (resource !== wanted) {
+    page = await ask(resource);
+  }
+
+  const unit = (/** @type {string} */ kind) =>
+    `${kind === "memory" ? "GiB" : resourceName(kind)}-hours`;
+  const others = kinds.filter((kind) => kind !== resource);
+  const most = Math.max(...page.usage.map((line) => line.hours[resource] ?? 0));
+  const keys = question.by.split(",");
+  const columns = ["Queue", "User", "Job", "Model"].filter((name) =>
+    keys.includes(name.toLowerCase()),
+  );
+  const rows = page.usage.map((line) => {
+    const [all = 0, borrowed = 0, reclaimed = 0] = [line.hours, line.borrowed, line.reclaimed].map(
+      (sums) => sums[resource],
+    );
+    const names = [
+      line.queue && queueLink(line.queue),
+      line.user,
+      line.job && link(pathOf("jobs", line.job), `${line.job} ${line.name}`),
+      line.model === "" ? h("span.note", null, "none, or unknown") : line.model,
+    ];
+    return {
+      key: JSON.stringify([line.queue, line.user, line.job, line.model]),
+      cells: [
+        ...names.filter((name) => name !== undefined),
+        h(
+          "div.gauge",
+          {
+            style: {
+              "--colour": line.queue
+                ? colour(teams.of({ queue: line.queue, user: line.user ?? "" }))
+                : undefined,
+            },
+          },
+          bar(`${hours(resource, all)} ${unit(resource)}`, most, [
+            { size: all - borrowed },
+            { size: borrowed, class: "borrowed" },
+          ]),
+        ),
+        ...[all, borrowed, reclaimed].map((value) => hours(resource, value)),
+        ...others.map((kind) => hours(kind, line.hours[kind] ?? 0)),
+      ],
+    };
+  });
+  const headings = [
+    ...columns,
+    "Share",
+    `${unit(resource)}#`,
+    "Borrowed#",
+    "Reclaimed#",
+    ...others.map((kind) => `${unit(kind)}#`),
+  ];
+  const choices = devicesFirst([resource, ...kinds]).map(
+    (kind) => /** @type {[string, string]} */ ([kind, unit(kind)]),
+  );
+  return [
+    h(
+      "div.keys",
+      { key: "keys" },
+      tabs(place, "resource", choices, resource),
+      legend([
+        ["own", "on its guarantee"],
+        ["borrowed", "borrowed"],
+      ]),
+    ),
+    table("Usage", headings, rows),
+    pager(place, "from", page.next),
+  ];
+}

@@ -1,0 +1,117 @@
+//! Running the admin's program for each job that has finished.
+
+use std::io::{self, Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use allot_agent::Errands;
+use allot_api::words::printable;
+use allot_config::Hook;
+use allot_config::units::show_time;
+use allot_core::Time;
+use allot_protocol::client::JobView;
+use allot_protocol::encode;
+use rustix::fs::MemfdFlags;
+use rustix::process::{Pid, Signal};
+
+use crate::{Server, SqliteStore, StoreError};
+
+const MOST_AT_ONCE: usize = 4;
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// Of a variable, which a job's name could make too long to start any program with.
+const LONGEST_VALUE: usize = 4096;
+
+pub(super) struct Hooks {
+    pub(super) hook: Option<Hook>,
+    runs: Errands<u64>,
+    under_way: usize,
+}
+
+impl Hooks {
+    pub(super) fn new(hook: Option<Hook>, runs: Errands<u64>) -> Self {
+        Self { hook, runs, under_way: 0 }
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.under_way > 0
+    }
+
+    /// Call it for each event of its token.
+    pub(super) fn collect(
+        &mut self,
+        server: &mut Server<SqliteStore>,
+        now: Time,
+    ) -> Result<(), StoreError> {
+        let done = self.runs.take();
+        self.under_way -= done.len();
+        done.into_iter().try_for_each(|id| server.finish_hook(id, now))
+    }
+
+    /// `logs` is allot's own folder.
+    pub(super) fn start(
+        &mut self,
+        server: &mut Server<SqliteStore>,
+        logs: &Path,
+        now: Time,
+    ) -> Result<(), StoreError> {
+        while let Some(hook) = self.hook.as_ref().filter(|_| self.under_way < MOST_AT_ONCE)
+            && let Some((id, view)) = server.poll_hook(now)?
+        {
+            let (hook, logs, job) = (hook.clone(), logs.to_owned(), view.progress.job.id.0);
+            let complain =
+                move |cause: io::Error| tracing::error!(job, "the hook has failed: {cause}");
+            let sent = self.runs.send(move || {
+                run(&hook, &view, &logs).unwrap_or_else(complain);
+                id
+            });
+            sent.map_or_else(complain, |()| self.under_way += 1);
+        }
+        Ok(())
+    }
+}
+
+fn run(hook: &Hook, view: &JobView, logs: &Path) -> io::Result<()> {
+    let job = allot_api::Job::new(view, Some(logs));
+    // A file, since a program that reads none of it would block a pipe.
+    let mut input = std::fs::File::from(rustix::fs::memfd_create("job", MemfdFlags::CLOEXEC)?);
+    input.write_all(&encode(&job)).and_then(|()| input.rewind())?;
+    let exit_code = job.exit_code.map(|code| code.to_string()).unwrap_or_default();
+    let variables = [
+        ("ID", &*job.id.to_string()),
+        ("NAME", &job.name),
+        ("USER", &job.user),
+        ("QUEUE", &job.queue),
+        ("STATE", view.progress.job.state().name()),
+        ("EXIT_CODE", &exit_code),
+        ("MESSAGE", &job.message),
+    ]
+    .map(|(name, value)| {
+        (format!("ALLOT_JOB_{name}"), printable(&value[..value.floor_char_boundary(LONGEST_VALUE)]))
+    });
+
+    let (program, arguments) = hook.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut command = Command::new(if program.contains('/') {
+        hook.folder.join(program)
+    } else {
+        program.into()
+    });
+    command.args(arguments).current_dir(&hook.folder).envs(variables).process_group(0);
+    let started = command.stdin(input).stdout(Stdio::null()).spawn();
+    let mut child =
+        started.map_err(|cause| io::Error::other(format!("cannot run {program}: {cause}")))?;
+    let began = Instant::now();
+    while began.elapsed() < hook.timeout {
+        match child.try_wait()? {
+            Some(status) if status.success() => return Ok(()),
+            Some(status) => return Err(io::Error::other(status.to_string())),
+            None => thread::sleep(LOOK_EVERY),
+        }
+    }
+    rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL)?;
+    child
+        .wait()
+        .and(Err(io::Error::other(format!("it was killed after {}", show_time(hook.timeout)))))
+}

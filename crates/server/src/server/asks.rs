@@ -1,0 +1,136 @@
+//! From each of a client's asks to the code that answers it.
+
+use allot_core::Time;
+use allot_protocol::client::{Ask, Reply};
+
+use super::{Answer, Caller, ClientId, LOCAL, Output, Server, Unanswered};
+use crate::store::{Result, Store};
+
+impl<S: Store> Server<S> {
+    pub fn handle_ask(
+        &mut self,
+        client: ClientId,
+        caller: &Caller,
+        ask: Ask,
+        now: Time,
+    ) -> Result<()> {
+        if let Err(refusal) = self.permit(caller, &ask) {
+            return self.reply(client, Err(refusal), now);
+        }
+        let answer = match ask {
+            Ask::Submit(submission) => self.submit(client, caller, *submission, now),
+            Ask::Cancel(targets) => self.cancel(&targets, now),
+            Ask::CancelAll => self.cancel_all(Some(caller), now),
+            Ask::CancelEverything => self.cancel_all(None, now),
+            Ask::Change { jobs, changes } => self.change(&jobs, &changes),
+            Ask::Rerun { target, all } => self.rerun(caller, &target, all),
+            Ask::Exec { job, index, guest } => self.exec(client, caller, (job, index), guest, now),
+            Ask::Drain { scope, reason } => self.drain(&scope, reason),
+            Ask::Resume(scope) => self.resume(&scope),
+            Ask::Forget(node) => self.forget(&node, now),
+            Ask::CreateToken { holder, name, lifetime, is_bare } => {
+                match self.create_token(caller, holder, name, lifetime, is_bare, now) {
+                    Ok(reply) if is_bare => {
+                        self.batch.held.push(Output::Web(client, reply));
+                        return Ok(());
+                    }
+                    other => other,
+                }
+            }
+            Ask::SignIn { token } => {
+                let link = Reply::Link(self.make_link(caller, token, now)?);
+                self.batch.held.push(Output::Web(client, link));
+                return Ok(());
+            }
+            Ask::Redeem { link } => self.redeem(link, now),
+            Ask::WhoAmI { token } => Ok(Reply::You {
+                user: caller.user.name.to_string(),
+                is_operator: caller.account.is_none(),
+                token,
+            }),
+            Ask::Events => self.subscribe(client),
+            Ask::Counters => Ok(Reply::Counters(Box::new(self.observers.counters.clone()))),
+            Ask::Freeze => self.report(now, |s| s.freeze(client))?,
+            Ask::Usage(inquiry) => self.report(now, |s| s.usage(&inquiry, now))?,
+            Ask::Samples { queue, since, most } => {
+                self.report(now, |s| s.samples_of(&queue, since, most, now))?
+            }
+            Ask::NodesFrom { first, limit } => {
+                self.report(now, |s| s.list_nodes(first, limit, now))?
+            }
+            Ask::RevokeToken(id) => self.revoke_token(caller, id),
+            Ask::Tokens => Ok(self.list_tokens(caller)),
+            Ask::Pools => Ok(Reply::Pools(self.list_pools())),
+            Ask::Relay(strand, packet) => {
+                self.relay_to_task(client, strand, packet);
+                return Ok(());
+            }
+            Ask::Read { job, stream, offset, or_here } => {
+                match self.reading(job, stream, offset, or_here) {
+                    Ok(Some((node, reading))) => {
+                        self.outbox.push_back(Output::Read(client, node, Box::new(reading)));
+                        return Ok(());
+                    }
+                    other => other.map(|_| Reply::Part(None)),
+                }
+            }
+            Ask::AdmitSpark { token } => {
+                let token = token.map_or_else(|| self.spark_token(caller, now), Ok)?;
+                self.batch.held.push(Output::Admit(client, token));
+                return Ok(());
+            }
+            Ask::Shutdown => {
+                self.batch.held.push(Output::Shutdown);
+                return Ok(());
+            }
+            Ask::Reload { named, usual } => {
+                self.batch.held.push(Output::Reload { client, named, usual });
+                return Ok(());
+            }
+            Ask::Queues => self.report(now, |s| Ok(Reply::Queues(s.scheduler.queues())))?,
+            Ask::Logs(job) => match self.warrant(job) {
+                Ok(warrant) => {
+                    self.batch.held.push(Output::Reader(client, Box::new(warrant)));
+                    return Ok(());
+                }
+                Err(refusal) => Err(refusal),
+            },
+            Ask::Watch { job, owner } => {
+                self.report(now, |s| s.watch(client, caller, job, owner, now))?
+            }
+            Ask::Job(job) => self.report(now, |s| s.show_job(caller, job, now))?,
+            Ask::Jobs { states, before, limit, search } => {
+                self.report(now, |s| s.list_jobs(caller, &states, search, before, limit, now))?
+            }
+            Ask::Tasks { target, states, from } => {
+                self.report(now, |s| s.list_tasks(caller, &target, &states, from))?
+            }
+            Ask::Nodes => self.report(now, |s| s.list_nodes(LOCAL, u32::MAX, now))?,
+        };
+        self.reply(client, answer, now)
+    }
+
+    fn reply(&mut self, client: ClientId, answer: Answer, now: Time) -> Result<()> {
+        let reply = match answer {
+            Ok(reply) => reply,
+            Err(Unanswered::Refused(refusal)) => Reply::Refused(refusal),
+            Err(Unanswered::Store(error)) => return Err(error),
+        };
+        self.batch.held.push(Output::Reply(client, reply));
+        self.take_effects(now)
+    }
+
+    /// Answers a question, from a state that is settled and on disk. A record that cannot be read
+    /// fails that question alone.
+    fn report(&mut self, now: Time, answer: impl FnOnce(&mut Self) -> Answer) -> Result<Answer> {
+        self.scheduler.schedule(now);
+        self.take_effects(now)?;
+        self.commit(now)?;
+        Ok(answer(self).or_else(|unanswered| match unanswered {
+            Unanswered::Store(error) => {
+                Ok(Reply::Failed(format!("cannot read the store: {error}")))
+            }
+            refused @ Unanswered::Refused(_) => Err(refused),
+        }))
+    }
+}

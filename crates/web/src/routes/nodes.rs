@@ -1,0 +1,128 @@
+//! Nodes and pools.
+
+use allot_api::{Node, Pool};
+use allot_core::{DeviceId, NodeId};
+use allot_protocol::client::{Ask, NodeView, Reply, Scope};
+use axum::Json;
+use axum::extract::{Path, Query};
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::line::{Line, ask};
+use crate::problem::{InField, Result};
+
+const LARGEST_PAGE: u32 = 1000;
+/// From the server at once, so that it gets to other work in between.
+const AT_ONCE: u32 = 100;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Range {
+    /// The `next` of the page before.
+    from: Option<u32>,
+    /// By default and at most 1000.
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct NodePage {
+    nodes: Vec<Node>,
+    /// The `from` of the next page, unless this is the last.
+    next: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct PoolList {
+    pools: Vec<Pool>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Outing {
+    /// Without any, the whole node.
+    devices: Option<Vec<DeviceName>>,
+    /// Of a drain.
+    reason: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct DeviceName {
+    resource: String,
+    address: String,
+}
+
+/// List nodes, reachable or not, with their devices and who holds them
+#[utoipa::path(get, path = "/nodes", tag = "nodes", params(Range), responses((status = OK, body = NodePage, description = "One page")))]
+pub(super) async fn list_nodes(line: Line, Query(range): Query<Range>) -> Result<Json<NodePage>> {
+    let limit = range.limit.unwrap_or(LARGEST_PAGE).clamp(1, LARGEST_PAGE) as usize;
+    let views = views(&line, range.from.unwrap_or(0), limit + 1).await?;
+    let next = views.get(limit).map(|view| view.usage.id.0);
+    Ok(Json(NodePage { nodes: views.iter().take(limit).map(Node::new).collect(), next }))
+}
+
+/// At least so many, if there are.
+pub(crate) async fn views(line: &Line, mut first: u32, wanted: usize) -> Result<Vec<NodeView>> {
+    let mut all = Vec::new();
+    loop {
+        let page = ask!(line, Ask::NodesFrom { first: NodeId(first), limit: AT_ONCE }, Reply::Nodes(page) => page);
+        let next = page
+            .last()
+            .filter(|_| page.len() == AT_ONCE as usize)
+            .and_then(|last| last.usage.id.0.checked_add(1));
+        all.extend(page);
+        match next.filter(|_| all.len() < wanted) {
+            Some(next) => first = next,
+            None => return Ok(all),
+        }
+    }
+}
+
+/// Declare an unreachable node gone, and its tasks lost
+#[utoipa::path(delete, path = "/nodes/{name}", tag = "nodes", responses((status = NO_CONTENT, description = "It is gone")))]
+pub(super) async fn forget_node(line: Line, Path(name): Path<String>) -> Result<StatusCode> {
+    line.ask(Ask::Forget(name)).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+/// Grant a node, or some of its devices, to no more tasks
+#[utoipa::path(post, path = "/nodes/{name}/drain", tag = "nodes", responses((status = NO_CONTENT, description = "Running tasks go on")))]
+pub(super) async fn drain_node(
+    line: Line,
+    Path(name): Path<String>,
+    Json(outing): Json<Outing>,
+) -> Result<StatusCode> {
+    line.ask(Ask::Drain { scope: outing.scope(name)?, reason: outing.reason })
+        .await
+        .map(|_| StatusCode::NO_CONTENT)
+}
+
+/// End the drain of a node, or the drain or quarantine of devices
+#[utoipa::path(post, path = "/nodes/{name}/resume", tag = "nodes", responses((status = NO_CONTENT, description = "It has ended")))]
+pub(super) async fn resume_node(
+    line: Line,
+    Path(name): Path<String>,
+    Json(outing): Json<Outing>,
+) -> Result<StatusCode> {
+    line.ask(Ask::Resume(outing.scope(name)?)).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+/// List pools
+#[utoipa::path(get, path = "/pools", tag = "nodes", responses((status = OK, body = PoolList, description = "All of them")))]
+pub(super) async fn list_pools(line: Line) -> Result<Json<PoolList>> {
+    Ok(Json(
+        ask!(line, Ask::Pools, Reply::Pools(all) => PoolList { pools: all.iter().map(Pool::new).collect() }),
+    ))
+}
+
+impl Outing {
+    fn scope(&self, node: String) -> Result<Scope> {
+        let devices = self.devices.iter().flatten().map(|DeviceName { resource, address }| {
+            Ok(DeviceId {
+                resource: resource.parse().in_field("resource")?,
+                address: address.as_str().into(),
+            })
+        });
+        Ok(Scope { node: Some(node), devices: devices.collect::<Result<_>>()? })
+    }
+}
