@@ -32,8 +32,8 @@ def visit(chromium, link, **options):
 
     with chromium.new_context(base_url=f"{site.scheme}://{site.netloc}", **options) as context:
         context.set_default_timeout(PATIENCE * 1000)
-        context.on("request", check)
         page = context.new_page()
+        page.on("request", check)
         page.on("pageerror", faults.append)
         page.on("console", lambda it: faults.append(it.text) if "Policy" in it.text else None)
         page.goto(link)

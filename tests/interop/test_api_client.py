@@ -69,7 +69,7 @@ def test_a_generated_client_calls_every_route(lab, monkeypatch):
     call("drain_node", "lab", body=models.Outing(reason="dust"))
     assert call("list_nodes").nodes[0].outages[0].reason == "dust"
     call("resume_node", "lab", body=models.Outing())
-    assert call("forget_node", "lab").status == 409
+    assert call("forget_node", "lab").status == 422
     assert call("list_pools").pools == []
     assert call("reload").warnings == []
     call("cancel_job", 2)

@@ -127,6 +127,9 @@ def test_jobs_are_found_and_a_link_shows_the_same(lab, page):
     page.keyboard.press("/")
     page.keyboard.type("nex")
     expect(column(page, "Jobs", 2)).to_have_text(["Next"])
+    page.go_back()
+    expect(page.get_by_label("Name or number")).to_have_value("")
+    page.go_forward()
     page.reload()
     expect(page.get_by_label("Name or number")).to_have_value("nex")
     page.get_by_role("link", name="Next", exact=True).click()
@@ -194,7 +197,10 @@ def test_usage_is_shown_and_downloaded(lab, page):
     [line] = csv.DictReader(download.value.path().read_text().splitlines())
     assert line["name"] == "'=1+1"
     assert float(line["gpu_hours"]) == lab.json("usage")[0]["hours"]["gpu"]
-    page.get_by_label("Until").fill("2001-01-01")
+    today = time.strftime("%Y-%m-%d", time.localtime())
+    page.goto(f"/usage?through={today}")
+    expect(column(page, "Usage", 1)).to_have_text(["default"])
+    page.get_by_label("Through").fill("2001-01-01")
     expect(page.get_by_role("alert")).to_contain_text("until")
 
 
@@ -234,7 +240,7 @@ def test_a_spark_job_links_to_its_own_pages(spark, page):
         page.get_by_role("link", name="Spark UI").click()
     expect(opened.value).to_have_title(re.compile("Spark Jobs"))
     opened.value.close()
-    run.open("end")
+    run.open("await-end")
     run.succeeds()
 
 
@@ -246,3 +252,17 @@ def test_https_serves_a_browser_that_trusts_it(lab, chromium):
     with visit(chromium, lab.json("dashboard")["url"], ignore_https_errors=True) as page:
         expect(tile(page, "Free GPUs")).to_have_text("4")
         assert [cookie["secure"] for cookie in page.context.cookies()] == [True]
+
+
+def test_a_browser_is_not_given_the_link_as_an_argument(lab, chromium):
+    program = lab.folder / "browser"
+    program.write_text('#!/bin/sh\necho "$@" > draft; mv draft arguments\n')
+    program.chmod(0o755)
+    lab.env |= {"BROWSER": str(program), "XDG_RUNTIME_DIR": str(lab.folder)}
+    lab.ok("dashboard")
+    until("it is started", (lab.folder / "arguments").exists)
+    file = lab.folder / (lab.folder / "arguments").read_text().strip()
+    assert file.stat().st_mode & 0o777 == 0o600
+    page = chromium.new_page()
+    page.goto(file.as_uri())
+    expect(tile(page, "Free GPUs")).to_have_text("4")

@@ -122,7 +122,7 @@ def machine(request, package, tmp_path_factory):
         machine.ok("systemctl enable --now allot")
         machine.await_nodes(1)
         yield machine
-        print(machine.attempt("journalctl --no-pager")[1])
+        print(machine.attempt("journalctl --no-pager --lines 100")[1])
 
 
 def test_the_package_runs_the_main_job(machine):

@@ -135,6 +135,7 @@ mod tests {
             ("a;=B1", "a;'=B1"),
             ("\t-2", r"\t-2"),
             ("\x1b[2J", r"\u{1b}[2J"),
+            ("a\u{202e}b", r"a\u{202e}b"),
             ("lr-0.1 a=b", "lr-0.1 a=b"),
         ] {
             assert_eq!(inert(name.to_owned()), cell);

@@ -24,7 +24,8 @@ use signal_hook::consts::{SIGKILL, SIGTERM};
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() { shown.extend(c.escape_debug()) } else { shown.push(c) }
+        let turns_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || turns_text { shown.extend(c.escape_debug()) } else { shown.push(c) }
     }
     shown
 }

@@ -49,7 +49,7 @@ pub(crate) fn dispatch(Cli { config: configs, token_file, command }: Cli) -> Res
         Command::Check(args) => return check::check(config.as_deref(), &args),
         Command::Convert(args) => return convert::convert(config.as_deref(), &args),
         Command::Spark(Spark::Env(args)) => spark::env(&site()?, args),
-        Command::Doctor(format) => return doctor::doctor(site(), format),
+        Command::Doctor(format) => return doctor::doctor(site(), config.as_deref(), format),
         Command::Top(args) => top::top(&site()?, &args),
         Command::Dashboard(args) => dashboard::dashboard(&site()?, &args),
         Command::Usage(args) => usage::usage(&site()?, args),

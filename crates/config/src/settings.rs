@@ -244,3 +244,10 @@ impl Default for Config {
         }
     }
 }
+
+impl Hook {
+    /// `None` if it is looked for in `PATH`.
+    pub fn program(&self) -> Option<PathBuf> {
+        self.command.first().filter(|name| name.contains('/')).map(|name| self.folder.join(name))
+    }
+}

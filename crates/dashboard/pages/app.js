@@ -110,7 +110,7 @@ function show(place, content) {
   document.title = [place.item, VIEWS[place.view]?.[0], "allot"].filter(Boolean).join(" · ");
   if (path !== last.path) {
     main.focus({ preventScroll: true });
-    scrollTo(0, 0);
+    scrollTo(0, history.state?.scrollY ?? 0);
   }
   last = { path, content };
 }
@@ -171,7 +171,11 @@ document.addEventListener("keydown", (event) => {
 
 // A browser has six connections to a server for all of its tabs.
 document.addEventListener("visibilitychange", () => (document.hidden ? events?.close() : load()));
-addEventListener("popstate", load);
+addEventListener("popstate", () => {
+  // A box that is being typed in keeps its text.
+  main.focus({ preventScroll: true });
+  load();
+});
 addEventListener(CHANGED, load);
 useTheme();
 load();

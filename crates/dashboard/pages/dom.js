@@ -92,7 +92,8 @@ function update(node, part) {
   // A custom element fills itself.
   if (!part.tag.includes("-")) render(element, part.children);
   for (const name in { ...old, ...part.props }) {
-    if (name !== "key" && old[name] !== part.props[name])
+    // The user changes a value too.
+    if (name === "value" || (name !== "key" && old[name] !== part.props[name]))
       set(element, name, part.props[name], old.style);
   }
   shown.set(node, part);
@@ -112,7 +113,7 @@ function set(element, name, value, oldStyle = {}) {
     for (const key in { ...oldStyle, ...style }) {
       if (style[key] !== oldStyle[key]) element.style.setProperty(key, String(style[key] ?? ""));
     }
-  } else if (name === "value" && element.localName !== "option") {
+  } else if (name === "value") {
     if (element !== document.activeElement) Object.assign(element, { value: value ?? "" });
   } else if (name.startsWith("on")) {
     Object.assign(element, { [name]: value });

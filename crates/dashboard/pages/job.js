@@ -55,7 +55,13 @@ export async function job(place) {
   const sparkUrl = own.application?.url ?? "";
   return [
     heading(
-      [link("/jobs", "Jobs"), ` / ${own.id} `, h("bdi", null, own.name), " ", stateChip(own.state)],
+      [
+        link("/jobs", "Jobs"),
+        ` / ${own.id} `,
+        h("bdi.clip", { title: own.name }, own.name),
+        " ",
+        stateChip(own.state),
+      ],
       // Its master has chosen it, and could have chosen a script.
       /^https?:\/\//.test(sparkUrl) &&
         !own.finished &&

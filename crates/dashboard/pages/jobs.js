@@ -33,7 +33,7 @@ export async function jobs(place) {
   const rows = page.jobs.map((job) => ({
     key: job.id,
     cells: [
-      job.id,
+      link(pathOf("jobs", job.id), job.id),
       h("a.clip", { href: pathOf("jobs", job.id), title: job.name }, job.name),
       link(place.with({ user: job.user, before: null }), job.user),
       queueLink(job.queue),

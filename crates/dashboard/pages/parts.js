@@ -1,7 +1,7 @@
 // What several pages are made of.
 
 /** @import { Child, Props } from "./dom.js" */
-/** @import { Schemas } from "./api.js" */
+/** @import { Query, Schemas } from "./api.js" */
 
 import { h } from "./dom.js";
 import { date, duration, elapsed, queueName } from "./format.js";
@@ -76,10 +76,11 @@ export function empty(title, advice, command) {
  * @param {string} name
  * @param {[value: string, label: string][]} choices
  * @param {string} chosen
+ * @param {Query} [more] What else each of them changes.
  */
-export function tabs(place, name, choices, chosen) {
+export function tabs(place, name, choices, chosen, more) {
   const links = choices.map(([value, label]) => {
-    const href = place.with({ [name]: value, before: null, from: null });
+    const href = place.with({ [name]: value, before: null, from: null, ...more });
     return h("a", { key: value, href, "aria-current": value === chosen && "true" }, label);
   });
   return h("nav.tabs", { key: name, "aria-label": name }, links);

@@ -14,6 +14,7 @@ export function refresh() {
  * @param {{ replace?: boolean }} [options]
  */
 export function go(url, { replace = false } = {}) {
+  if (!replace) history.replaceState({ scrollY }, "");
   history[replace ? "replaceState" : "pushState"](null, "", url);
   refresh();
 }

@@ -37,17 +37,30 @@ const PERIODS = [
   ["365d", "year"],
 ];
 
+/** @param {string} text */
+const day = (text) => (/^\d{4}-\d\d-\d\d$/.test(text) && Date.parse(text) >= 0 ? text : "");
+
+/**
+ * In the browser's zone.
+ * @param {string} date
+ * @param {number} daysLater
+ */
+function midnight(date, daysLater) {
+  const time = new Date(`${date}T00:00`);
+  time.setDate(time.getDate() + daysLater);
+  return time.toISOString();
+}
+
 /** @param {Place} place */
 export async function usage(place) {
   const [by, since] = [place.get("by") || "queue,user", place.get("since") || "30d"];
   const question = {
     by,
-    since,
-    until: place.get("until"),
+    since: day(since) ? midnight(since, 0) : since,
+    until: day(place.get("through")) && midnight(place.get("through"), 1),
     user: place.get("user"),
     queue: place.get("queue"),
   };
-  const day = (/** @type {string} */ text) => (/^\d{4}-\d\d-\d\d$/.test(text) ? text : "");
   const controls = [
     heading(
       "Usage",
@@ -59,9 +72,10 @@ export async function usage(place) {
       { key: "controls" },
       field(place, "user", "User", { class: "short" }),
       field(place, "queue", "Queue", { class: "short" }),
-      tabs(place, "since", PERIODS, since),
+      tabs(place, "since", PERIODS, since, { through: null }),
       h("label", null, "From ", field(place, "since", "From", { type: "date", value: day(since) })),
-      h("label", null, "until ", field(place, "until", "Until", { type: "date" })),
+      h("label", null, "through ", field(place, "through", "Through", { type: "date" })),
+      h("span.note", null, Intl.DateTimeFormat().resolvedOptions().timeZone),
     ),
   ];
   try {
@@ -86,7 +100,10 @@ async function lines(question, place) {
   let page = await ask(wanted);
   const kinds = devicesFirst(page.usage.flatMap((line) => Object.keys(line.hours)));
   const resource = place.get("resource") || kinds[0];
-  if (!resource || !page.usage.length) {
+  if (!page.usage.length && (question.user || question.queue || place.get("from"))) {
+    const all = place.with({ user: null, queue: null, from: null });
+    return empty("Nothing in this period matches", link(all, "Show it all"));
+  } else if (!resource || !page.usage.length) {
     return empty(
       "Nothing was used in this period",
       "Choose a longer one, or run something:",
@@ -111,7 +128,13 @@ async function lines(question, place) {
     const names = [
       line.queue && queueLink(line.queue),
       line.user,
-      line.job && link(pathOf("jobs", line.job), `${line.job} ${line.name}`),
+      line.job &&
+        h(
+          "a.clip",
+          { href: pathOf("jobs", line.job), title: line.name },
+          `${line.job} `,
+          h("bdi", null, line.name),
+        ),
       line.model === "" ? h("span.note", null, "none, or unknown") : line.model,
     ];
     return {

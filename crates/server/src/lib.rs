@@ -13,6 +13,6 @@ pub use server::{
     Server,
 };
 pub use store::{
-    LastingOutage, Ledger, NodeRecord, Purpose, Recalled, SqliteStore, Stint, Store, StoreError,
-    TokenRecord,
+    LastingOutage, Ledger, NodeRecord, Pulse, Purpose, Recalled, SqliteStore, Stint, Store,
+    StoreError, TokenRecord,
 };

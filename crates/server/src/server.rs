@@ -61,6 +61,8 @@ const COMMIT_WITHIN: Duration = Duration::from_millis(100);
 const SWEEP_WITHIN: Duration = Duration::from_secs(1);
 /// At most, and only with a commit that is made anyway.
 const PAST_USE_EVERY: Duration = Duration::from_secs(60);
+/// While there are jobs, a commit is made for the pulse if it has been due for so long.
+const PULSE_WITHIN: Duration = Duration::from_secs(4 * 60);
 
 /// The node whose agent runs inside the server.
 pub const LOCAL: NodeId = NodeId(0);
@@ -124,7 +126,7 @@ pub struct Server<S> {
     pruner: Pruner,
     samples: Samples,
     observers: Observers,
-    /// When past use is next worth storing.
+    /// When past use and the pulse are next worth storing.
     past_use_due: Time,
     sweep_due: Option<Time>,
     lasting: Vec<LastingOutage>,
@@ -185,8 +187,9 @@ type Answer<T = Reply> = Result<T, Unanswered>;
 impl<S: Store> Server<S> {
     pub fn new(store: S, config: &Config, operator: Operator, now: Time) -> Result<Self> {
         let recalled = store.recall()?;
-        let Recalled { last_id, boot, unfinished, finished, outages, past_use, nodes, .. } =
-            recalled;
+        let Recalled {
+            last_id, boot, unfinished, finished, outages, past_use, pulse, nodes, ..
+        } = recalled;
         let marks = unfinished.iter().filter_map(|(job, mark)| Some((job.id, (*mark)?)));
         let marks = Marks::new(marks.collect());
         let applications =
@@ -213,7 +216,10 @@ impl<S: Store> Server<S> {
             nodes: nodes
                 .into_iter()
                 .chain([(LOCAL, local)])
-                .map(|(id, it)| (id, Node::new(it, now)))
+                .map(|(id, it)| {
+                    let heard = pulse.silent.get(&id.0).copied().unwrap_or(pulse.at);
+                    (id, Node { heard_before_silence: heard, ..Node::new(it, now) })
+                })
                 .collect(),
             last_node: recalled.last_node,
             arrivals: Arrivals::default(),
@@ -268,6 +274,7 @@ impl<S: Store> Server<S> {
             self.sweep_due,
             self.relays.due(),
             self.samples.due(),
+            self.pulse_due(),
         ];
         let pools = self.tokens.contact.as_ref().and(self.pools.due());
         let abroad = [self.tokens.due(), self.leases.due(), self.arrivals.due(), pools];
@@ -329,7 +336,8 @@ impl<S: Store> Server<S> {
             self.batch.is_urgent = true;
         }
         let Batch { held, due, is_urgent, .. } = &self.batch;
-        if *is_urgent || !held.is_empty() || due.is_some_and(|due| due <= now) {
+        let is_due = [*due, self.pulse_due()].into_iter().flatten().any(|due| due <= now);
+        if *is_urgent || !held.is_empty() || is_due {
             self.commit(now)?;
         }
         self.prune(now)
@@ -340,6 +348,10 @@ impl<S: Store> Server<S> {
         self.marks.stop_looking_ahead();
         self.past_use_due = now;
         if self.is_ready() { self.sample(now).and_then(|()| self.commit(now)) } else { Ok(()) }
+    }
+
+    fn pulse_due(&self) -> Option<Time> {
+        self.has_unfinished_jobs().then(|| self.past_use_due + PULSE_WITHIN)
     }
 
     fn take_effects(&mut self, now: Time) -> Result<()> {
@@ -424,6 +436,7 @@ impl<S: Store> Server<S> {
         }
         if self.past_use_due <= now {
             self.store.put_past_use(&self.scheduler.past_use(now))?;
+            self.store.put_pulse(&self.pulse(now))?;
             self.past_use_due = now + PAST_USE_EVERY;
         }
         self.store.commit()?;

@@ -4,6 +4,7 @@ mod ledger;
 mod schema;
 mod sqlite;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use allot_core::{
@@ -63,6 +64,7 @@ pub struct Recalled {
     pub finished: u64,
     pub outages: Vec<LastingOutage>,
     pub past_use: Vec<PastUse>,
+    pub pulse: Pulse,
     pub nodes: Vec<(NodeId, NodeRecord)>,
     /// The highest ids ever given.
     pub last_node: u32,
@@ -70,6 +72,14 @@ pub struct Recalled {
     pub tokens: Vec<TokenRecord>,
     /// Spark has been let in at some time.
     pub has_front: bool,
+}
+
+/// When nodes were last known to be up, for the accounts of tasks that are lost with them.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Pulse {
+    pub at: Time,
+    /// Those that had fallen silent earlier.
+    pub silent: BTreeMap<u32, Time>,
 }
 
 /// A node, as it was when it last joined.
@@ -145,6 +155,7 @@ pub trait Store: Ledger {
     fn put_boot(&mut self, boot: &str) -> Result<()>;
     fn put_outages(&mut self, outages: &[LastingOutage]) -> Result<()>;
     fn put_past_use(&mut self, past_use: &[PastUse]) -> Result<()>;
+    fn put_pulse(&mut self, pulse: &Pulse) -> Result<()>;
     /// With no record, it is gone.
     fn put_node(&mut self, id: NodeId, name: &str, record: Option<&NodeRecord>) -> Result<()>;
     fn add_token(&mut self, token: &TokenRecord) -> Result<()>;
@@ -202,6 +213,7 @@ pub trait Store: Ledger {
     fn failure(&self, job: JobId) -> Result<Option<EndedAttempt>>;
     /// The first with a higher id.
     fn next_hook(&self, after: u64) -> Result<Option<(u64, JobId)>>;
+    fn awaits_hook(&self, job: JobId) -> Result<bool>;
     fn front(&self) -> Result<Option<String>>;
     /// Newest first.
     fn applications(&self, are_open: bool, limit: u32) -> Result<Vec<JobId>>;

@@ -31,8 +31,17 @@ impl Rig {
     }
 
     fn open(folder: TempDir, boot: &str, running: Vec<Start>, ended: Vec<End>) -> Self {
+        Self::open_at(Time(1000), folder, boot, running, ended)
+    }
+
+    fn open_at(
+        now: Time,
+        folder: TempDir,
+        boot: &str,
+        running: Vec<Start>,
+        ended: Vec<End>,
+    ) -> Self {
         let store = SqliteStore::open(&folder.path().join("store.db")).unwrap();
-        let now = Time(1000);
         let server = Server::new(
             store,
             &Config::default(),
@@ -245,12 +254,12 @@ fn a_reboot_costs_a_job_of_long_tasks_only_those_that_ran() {
 }
 
 #[test]
-fn a_mark_is_taken_back_when_tasks_stop_ending_and_then_no_timer_runs() {
+fn a_mark_is_taken_back_when_tasks_stop_ending_and_then_the_server_rests() {
     let mut rig = Rig::new();
     rig.ask(submit(1000, false));
     rig.finish(50, Duration::from_millis(1));
     let mut late = 0;
-    while let Some(due) = rig.server.poll_timeout() {
+    while let Some(due) = rig.server.poll_timeout().filter(|&due| due < Time(300_000)) {
         // The queues are sampled once more, and that is committed.
         late += u32::from(due >= Time(2000));
         assert!(late <= 2 && due < Time(17_000));
@@ -259,4 +268,22 @@ fn a_mark_is_taken_back_when_tasks_stop_ending_and_then_no_timer_runs() {
     }
     let counts = rig.crash("second", Vec::new(), Vec::new()).progress().job.counts();
     assert_eq!((counts.succeeded, counts.failed), (50, 1));
+}
+
+#[test]
+fn the_time_that_a_machine_was_off_is_not_accounted() {
+    const MINUTE: u64 = 60_000;
+    let mut rig = Rig::new();
+    rig.ask(submit(1, false));
+    while let Some(due) = rig.server.poll_timeout().filter(|&due| due < Time(63 * MINUTE)) {
+        rig.now = due;
+        rig.step();
+    }
+    drop(rig.server);
+    let mut rig = Rig::open_at(Time(3000 * MINUTE), rig.folder, "second", Vec::new(), Vec::new());
+    let Reply::Usage(page) = rig.ask(Ask::Usage(Box::default())) else {
+        panic!("there is no usage")
+    };
+    let held = page.lines[0].1.held[&Resource::Cpu];
+    assert_eq!(held, u128::from(Amount::ONE.units()) * u128::from(60 * MINUTE));
 }

@@ -49,7 +49,9 @@ impl Sheet {
         amounts("queue_guarantee", "What a queue is owed.", QueueUse::guarantee);
         amounts("queue_limit", "What a queue may never exceed.", |it| it.limit.clone());
         amounts("queue_used", "What the tasks in and below a queue hold.", |it| it.used.clone());
-        amounts("queue_borrowed", "What they hold beyond its guarantee.", |it| it.borrowed.clone());
+        amounts("queue_borrowed", "What those hold that its guarantee has no room for.", |it| {
+            it.borrowed.clone()
+        });
         amounts("queue_waiting", "The least that its waiting tasks ask for.", |it| {
             it.waiting.clone()
         });

@@ -95,13 +95,16 @@ fn trial(parent: &Path) -> Result<Cgroup, String> {
 /// Empties a cgroup, if this is its only process.
 fn make_way(own: &Path) -> Result<(), String> {
     let members = fs::read_to_string(own.join("cgroup.procs")).unwrap_or_default();
+    let pid = std::process::id().to_string();
+    // After a restart, the last server's keepers are members too.
+    let is_main = members.trim() == pid || std::env::var("SYSTEMD_EXEC_PID") == Ok(pid.clone());
     if members.is_empty() {
         return Ok(());
-    } else if members.trim() != std::process::id().to_string() {
-        return Err(format!("the server shares {} with other processes", own.display()));
-    } else if own.extension().is_some_and(|kind| kind == "service") {
+    } else if is_main && own.extension().is_some_and(|kind| kind == "service") {
         // systemd could not start it there a second time.
         return Err(format!("its service needs DelegateSubgroup={OWN_LEAF}"));
+    } else if members.trim() != pid {
+        return Err(format!("the server shares {} with other processes", own.display()));
     }
     let leaf = own.join(OWN_LEAF);
     fs::create_dir_all(&leaf)

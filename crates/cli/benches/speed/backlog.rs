@@ -61,6 +61,13 @@ fn crowded_lab(waiting: u64) -> Result<Lab> {
     Ok(lab)
 }
 
+/// The scheduler with no store, socket or process around it.
+struct Core {
+    scheduler: Scheduler,
+    submitted: u64,
+    running: std::collections::VecDeque<allot_core::AttemptId>,
+}
+
 impl Core {
     fn crowded(waiting: u64) -> Result<Self> {
         let gpus = (0..4).map(|index| {

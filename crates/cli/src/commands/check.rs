@@ -7,8 +7,10 @@ mod warnings;
 
 use std::path::Path;
 
-use allot_config::{Config, ConfigFile, Places};
+use allot_config::{Config, ConfigFile, Hook, Places};
 use allot_core::Cluster;
+use allot_web::Tls;
+use rustix::fs::Access;
 
 pub(crate) use self::cluster::ClusterError;
 use self::warnings::Warnings;
@@ -36,6 +38,8 @@ pub(super) fn check(flag: Option<&Path>, args: &Check) -> Result<u8> {
             warnings.of_people(&queues, &config.policy);
         }
         messages.warnings.extend(warnings.found);
+        // Only warnings, since the server may be another user, or on another machine.
+        messages.warnings.extend(missing_files(config));
     }
 
     if args.format.json {
@@ -46,6 +50,17 @@ pub(super) fn check(flag: Option<&Path>, args: &Check) -> Result<u8> {
     }
     messages.print();
     Ok(if messages.errors.is_empty() { 0 } else { REFUSED })
+}
+
+/// What a server would find out only later.
+pub(super) fn missing_files(config: &Config) -> impl Iterator<Item = String> {
+    let tls = config.web.tls.as_ref().and_then(|(chain, key)| Tls::read(chain, key).err());
+    let tls = tls.map(|(path, cause)| format!("[web] cannot use {}: {cause}", path.display()));
+    let hook = config.hook.as_ref().and_then(Hook::program).and_then(|path| {
+        let cause = rustix::fs::access(&path, Access::EXEC_OK).err()?;
+        Some(format!("[hooks] cannot run {}: {cause}", path.display()))
+    });
+    tls.into_iter().chain(hook)
 }
 
 fn subject(flag: Option<&Path>, args: &Check, messages: &mut Messages) -> Result<Subject> {

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use allot_protocol::client::{Ask, Reply};
@@ -38,13 +39,19 @@ pub(super) fn dashboard(site: &Site, Dashboard { no_open, format }: &Dashboard) 
 fn open(link: &str) -> bool {
     let given = |name| env::var_os(name).filter(|value| !value.is_empty());
     let usual = given("DISPLAY").or(given("WAYLAND_DISPLAY")).map(|_| "xdg-open".into());
-    given("BROWSER").or(usual).is_some_and(|program| {
-        Command::new(program)
-            .arg(link)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .is_ok()
-    })
+    let Some(program) = given("BROWSER").or(usual) else { return false };
+    let start = |page| {
+        let mut browser = Command::new(program);
+        browser.arg(page).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+    };
+    let folder = given("XDG_RUNTIME_DIR").map_or_else(env::temp_dir, PathBuf::from);
+    redirect(link, &folder).and_then(start).is_ok()
+}
+
+/// A private page that leads to the link, since every user can read a browser's arguments.
+fn redirect(link: &str, folder: &Path) -> io::Result<PathBuf> {
+    let mut page = tempfile::Builder::new().prefix("allot-").suffix(".html").tempfile_in(folder)?;
+    let link = link.replace('&', "&amp;").replace('"', "&quot;");
+    writeln!(page, r#"<!doctype html><meta http-equiv="refresh" content="0; url={link}">"#)?;
+    Ok(page.keep()?.1)
 }

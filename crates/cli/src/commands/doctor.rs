@@ -5,6 +5,7 @@ mod server;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 
 use allot_config::ConfigFile;
 use serde::Serialize;
@@ -34,9 +35,16 @@ enum Status {
 struct Report(Vec<Finding>);
 
 /// A site that cannot be located is itself a finding.
-pub(super) fn doctor(site: Result<Site>, format: Format) -> Result<u8> {
+pub(super) fn doctor(site: Result<Site>, flag: Option<&Path>, format: Format) -> Result<u8> {
     let mut report = Report::default();
     match site {
+        Ok(site) if server::knows_as_agent(&site) => {
+            report.ok("server", "it answers, and knows this agent's token");
+            let path = ConfigFile::named(flag).or_else(ConfigFile::usual);
+            let file = path.map(|path| ConfigFile::read(&path)).transpose();
+            let config = configuration(file.map_err(Into::into), &mut report);
+            machine::devices(config.as_ref(), None, &mut report);
+        }
         Ok(site) => examine(&site, &mut report),
         Err(error) => report.fail(
             "settings",
@@ -56,15 +64,19 @@ fn examine(site: &Site, report: &mut Report) {
     // Another's server has settings and files that are not this user's to see.
     let is_own =
         site.token.is_none() && (!site.is_foreign() || rustix::process::geteuid().is_root());
-    let config = is_own.then(|| configuration(site, report)).flatten();
+    let config = is_own.then(|| configuration(site.config(), report)).flatten();
+    for fault in config.iter().flat_map(|file| super::check::missing_files(&file.config)) {
+        report.fail("configuration", fault, "put that file in its place, or correct its path");
+    }
     let nodes = server::examine(site, config.as_ref(), report);
     if is_own {
-        machine::examine(site, config.as_ref().map(|it| &it.config.node), nodes.as_deref(), report);
+        machine::devices(config.as_ref(), nodes.as_deref(), report);
+        machine::state(site, report);
     }
 }
 
-fn configuration(site: &Site, report: &mut Report) -> Option<ConfigFile> {
-    match site.config().and_then(|file| Ok(ConfigFile::with_yarn(file, None)?)) {
+fn configuration(file: Result<Option<ConfigFile>>, report: &mut Report) -> Option<ConfigFile> {
+    match file.and_then(|file| Ok(ConfigFile::with_yarn(file, None)?)) {
         Ok(Some(file)) => {
             report.ok("configuration", format_args!("{} is valid", file.path.display()));
             file.warnings

@@ -103,6 +103,9 @@ fn events_follow_jobs_and_nodes_until_the_token_ends() {
     web.ok("POST", &format!("nodes/{node}/resume"), &outing);
     assert_eq!(lab.outages(), [""; 0]);
 
+    web.send("POST", &format!("nodes/{node}/drain"), r#"{"devices": []}"#)
+        .assert_refused(422, "devices: ");
+
     web.ok("DELETE", "me", &Value::Null);
     assert!(events.all(|(name, _)| name == "nodes"));
     assert_eq!(web.send("GET", "jobs", "").status, 401);
@@ -133,6 +136,7 @@ fn a_mistake_is_named_and_makes_no_job() {
         ("GET", "jobs/first", 400, "first"),
         ("GET", "jobs/9", 404, "no job 9"),
         ("GET", "usage?since=whenever", 422, "since: "),
+        ("GET", "usage.csv?to=2020-02-01", 400, "unknown field `to`"),
         ("GET", "queues/nowhere/history", 404, "nowhere"),
         ("GET", "nothing", 404, "no route"),
         ("PUT", "jobs", 405, "Method"),

@@ -47,3 +47,14 @@ fn a_crashed_servers_store_is_copied_without_starting_one() {
     assert_has(&lab.attempt("backup copy").err, "is there already");
     assert_eq!(fs::read(lab.work.join("copy/store.db")).unwrap(), before);
 }
+
+#[test]
+fn a_store_that_is_put_back_finds_its_running_tasks() {
+    let lab = Lab::new();
+    let job = lab.occupy("--gpus 3");
+    lab.shell("$ALLOT backup copy; $ALLOT shutdown; rm -f $ALLOT_HOME/store.db*; cp copy/store.db $ALLOT_HOME");
+    assert_eq!(lab.state(job), "running");
+    lab.open_gate();
+    lab.ok("wait 1");
+    assert_eq!(each(&lab.json("job 1.0")["attempts"], "attempt"), json!([1]));
+}

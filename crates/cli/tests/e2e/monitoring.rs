@@ -94,6 +94,20 @@ fn a_hook_that_a_crash_cut_short_runs_again() {
 }
 
 #[test]
+fn a_job_is_not_pruned_before_its_hook_and_a_stop_ends_the_hook() {
+    let lab = hooked(&format!("echo $$ > pid-$ALLOT_JOB_ID; {GATE}"), "[history]\nkeep_jobs = 0");
+    (0..6).for_each(|_| drop(lab.ok("run -- true")));
+    let hook = lab.await_pid("pid-1");
+    lab.ok("shutdown");
+    until("it is killed", || !is_alive(hook));
+    // A server prunes as it starts.
+    assert_eq!(lab.state(6), "succeeded");
+    lab.open_gate();
+    lab.await_file("pid-6");
+    until("all are pruned", || lab.json("jobs") == json!([]));
+}
+
+#[test]
 fn a_hook_that_hangs_is_killed_and_delays_no_job() {
     let lab = hooked("echo $$ > pid-$ALLOT_JOB_ID; exec sleep 600", "timeout = '1s'");
     lab.ok("run -- true");

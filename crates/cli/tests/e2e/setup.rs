@@ -60,9 +60,16 @@ fn doctor_finds_each_fault_and_says_what_to_do() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     lab.configure(&format!("web.listen = '{}'", taken.local_addr().unwrap()));
     assert_finds(&lab, &["connections | ", "in use", "[web]"]);
-    lab.configure("");
+    lab.configure("hooks.job_end = ['./mail.sh']");
+    assert_finds(&lab, &["configuration | ", "mail.sh"]);
+    lab.configure("web = { certificate = 'chain.pem', key = 'key.pem' }");
+    assert_finds(&lab, &["configuration | ", "chain.pem"]);
+    assert_has(&lab.attempt("check").err, "chain.pem");
 
-    lab.ok("run -- true");
+    lab.configure("server.listen = '127.0.0.1:0'");
+    let found = lab.shell("$ALLOT token create --agent > token; $ALLOT doctor --token-file token");
+    ["knows this agent's token", "3 gpus"].iter().for_each(|part| assert_has(&found, part));
+
     lab.tell_cards("xid 1 79");
     lab.await_outages(&["gpu 1 quarantined"]);
     assert_finds(&lab, &["nodes | ", "allot resume gpu 1"]);
@@ -71,6 +78,8 @@ fn doctor_finds_each_fault_and_says_what_to_do() {
     assert_finds(&lab, &["permissions | ", "chmod 600"]);
     lab.shell("cd $ALLOT_HOME; chmod 600 store.db; truncate -s 8192 store.db");
     assert_finds(&lab, &["store | ", "allot backup"]);
+    lab.shell(": > $ALLOT_HOME/store.db");
+    assert_finds(&lab, &["store | ", "empty"]);
 }
 
 #[test]

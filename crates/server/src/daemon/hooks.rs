@@ -4,6 +4,7 @@ use std::io::{self, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,7 @@ use allot_core::Time;
 use allot_protocol::client::JobView;
 use allot_protocol::encode;
 use rustix::fs::MemfdFlags;
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 use crate::{Server, SqliteStore, StoreError};
 
@@ -28,11 +29,28 @@ pub(super) struct Hooks {
     pub(super) hook: Option<Hook>,
     runs: Errands<u64>,
     under_way: usize,
+    groups: Arc<Groups>,
+}
+
+/// Those whose leaders have not been waited for, so that their ids are still theirs.
+type Groups = Mutex<Vec<Pid>>;
+
+/// The next server runs them again, and nobody would keep their time.
+impl Drop for Hooks {
+    fn drop(&mut self) {
+        for &group in lock(&self.groups).iter() {
+            rustix::process::kill_process_group(group, Signal::KILL).ok();
+        }
+    }
+}
+
+fn lock(groups: &Groups) -> MutexGuard<'_, Vec<Pid>> {
+    groups.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Hooks {
     pub(super) fn new(hook: Option<Hook>, runs: Errands<u64>) -> Self {
-        Self { hook, runs, under_way: 0 }
+        Self { hook, runs, under_way: 0, groups: Arc::default() }
     }
 
     pub(super) fn is_busy(&self) -> bool {
@@ -63,8 +81,9 @@ impl Hooks {
             let (hook, logs, job) = (hook.clone(), logs.to_owned(), view.progress.job.id.0);
             let complain =
                 move |cause: io::Error| tracing::error!(job, "the hook has failed: {cause}");
+            let groups = Arc::clone(&self.groups);
             let sent = self.runs.send(move || {
-                run(&hook, &view, &logs).unwrap_or_else(complain);
+                run(&hook, &view, &logs, &groups).unwrap_or_else(complain);
                 id
             });
             sent.map_or_else(complain, |()| self.under_way += 1);
@@ -73,7 +92,7 @@ impl Hooks {
     }
 }
 
-fn run(hook: &Hook, view: &JobView, logs: &Path) -> io::Result<()> {
+fn run(hook: &Hook, view: &JobView, logs: &Path, groups: &Groups) -> io::Result<()> {
     let job = allot_api::Job::new(view, Some(logs));
     // A file, since a program that reads none of it would block a pipe.
     let mut input = std::fs::File::from(rustix::fs::memfd_create("job", MemfdFlags::CLOEXEC)?);
@@ -93,25 +112,27 @@ fn run(hook: &Hook, view: &JobView, logs: &Path) -> io::Result<()> {
     });
 
     let (program, arguments) = hook.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut command = Command::new(if program.contains('/') {
-        hook.folder.join(program)
-    } else {
-        program.into()
-    });
+    let mut command = Command::new(hook.program().unwrap_or_else(|| program.into()));
     command.args(arguments).current_dir(&hook.folder).envs(variables).process_group(0);
     let started = command.stdin(input).stdout(Stdio::null()).spawn();
     let mut child =
         started.map_err(|cause| io::Error::other(format!("cannot run {program}: {cause}")))?;
-    let began = Instant::now();
-    while began.elapsed() < hook.timeout {
-        match child.try_wait()? {
-            Some(status) if status.success() => return Ok(()),
-            Some(status) => return Err(io::Error::other(status.to_string())),
-            None => thread::sleep(LOOK_EVERY),
-        }
+    let (began, group) = (Instant::now(), Pid::from_child(&child));
+    lock(groups).push(group);
+    let has_ended = || {
+        let how = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(rustix::process::waitid(WaitId::Pid(group), how), Ok(None))
+    };
+    while !has_ended() && began.elapsed() < hook.timeout {
+        thread::sleep(LOOK_EVERY);
     }
-    rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL)?;
-    child
-        .wait()
-        .and(Err(io::Error::other(format!("it was killed after {}", show_time(hook.timeout)))))
+    let is_late = !has_ended() && rustix::process::kill_process_group(group, Signal::KILL).is_ok();
+    lock(groups).retain(|other| *other != group);
+    match child.wait()? {
+        _ if is_late => {
+            Err(io::Error::other(format!("it was killed after {}", show_time(hook.timeout))))
+        }
+        status if status.success() => Ok(()),
+        status => Err(io::Error::other(status.to_string())),
+    }
 }

@@ -38,13 +38,15 @@ impl Daemon {
         if self.web.is_open() && config == self.web.config && config.tls.is_none() {
             return Ok(());
         }
-        let tls = read_tls(&config)?;
-        let was_open = self.web.gateway.take().is_some();
-        let old = std::mem::replace(&mut self.web.config, config);
+        let was_open = self.web.is_open();
         let is_expected = self.server.expects_browsers() && (was_open || self.mode != Mode::Trial);
-        if self.web.config.listen.is_none() && !is_expected {
+        if config.listen.is_none() && !is_expected {
+            (self.web.gateway, self.web.config) = (None, config);
             return Ok(());
         }
+        let tls = read_tls(&config)?;
+        self.web.gateway = None;
+        let old = std::mem::replace(&mut self.web.config, config);
         self.open_web(tls).inspect_err(|_| {
             self.web.config = old;
             if was_open {

@@ -63,6 +63,10 @@ impl<S: Store> Server<S> {
                 *due = Some(expiry.max(now + PAUSE));
                 break;
             }
+            if self.observers.has_hook && self.store.awaits_hook(job)? {
+                *due = Some(now + PAUSE);
+                break;
+            }
             old.push(job);
             *finished = finished.saturating_sub(1);
         }

@@ -27,6 +27,8 @@ pub(super) struct Node {
     pub(super) gauges: (Time, Vec<Gauge>),
     /// `None` from its joining until its connection is lost.
     pub(super) silent_since: Option<Time>,
+    /// Before its latest silence, even if that is over or began under an earlier server.
+    pub(super) heard_before_silence: Time,
     /// Tasks that the store does not know, which are being stopped. They hold devices until then.
     pub(super) strays: BTreeSet<AttemptId>,
     pub(super) is_leaving: bool,
@@ -54,6 +56,7 @@ impl Node {
             status,
             gauges,
             silent_since,
+            heard_before_silence: now,
             strays,
             is_leaving: false,
             idle_since: now,
@@ -162,7 +165,7 @@ impl<S: Store> Server<S> {
         let Some(node) = self.nodes.get_mut(&id).filter(|node| node.silent_since.is_none()) else {
             return;
         };
-        node.silent_since = Some(heard);
+        (node.silent_since, node.heard_before_silence) = (Some(heard), heard);
         self.batch.held.retain(|output| !is_its(output));
         self.outbox.retain(|output| !is_its(output));
         self.apply_outages(id);

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use allot_core::{
-    Amounts, Cover, EndedAttempt, Grant, Job, JobId, NodeId, Resource, StopCause, Time,
+    Amounts, Cover, EndedAttempt, Grant, Job, JobId, Loss, NodeId, Outcome, Resource, StopCause,
+    Time,
 };
 use allot_protocol::Command;
 use allot_protocol::client::Reply;
@@ -14,7 +15,7 @@ use allot_protocol::usage::{self, Group, Inquiry, Key, Page, Sums, Totals};
 
 use super::queries::{is_within, whole_path};
 use super::{Answer, Server};
-use crate::store::{Result, Stint, Store};
+use crate::store::{Pulse, Result, Stint, Store};
 
 /// The tasks of a larger array are entered by the minute, so that short ones share their rows.
 const LARGEST_EXACT: u64 = 1000;
@@ -37,7 +38,7 @@ impl<S: Store> Server<S> {
         let is_large = spec.command != Command::Application
             && spec.array.as_ref().is_some_and(|it| it.len() > LARGEST_EXACT);
         let is_reclaimed = ended.outcome.stop_cause() == Some(StopCause::Reclaimed);
-        let (job, span) = (ended.id.job, ended.started..ended.ended);
+        let (job, span) = (ended.id.job, ended.started..self.last_seen(ended));
         for (stint, amounts) in self.stints(Run {
             job,
             places: ended.places(),
@@ -58,6 +59,25 @@ impl<S: Store> Server<S> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn pulse(&self, at: Time) -> Pulse {
+        let silent = self.nodes.iter().filter(|(_, node)| node.silent_since.is_some());
+        Pulse { at, silent: silent.map(|(id, node)| (id.0, node.heard_before_silence)).collect() }
+    }
+
+    /// The time for which a machine was off is nobody's.
+    fn last_seen(&self, ended: &EndedAttempt) -> Time {
+        let place = ended.places().nth(ended.rank.unwrap_or(0) as usize);
+        let node =
+            place.and_then(|(node, _)| self.nodes.get(&node)).filter(|node| match ended.outcome {
+                Outcome::Lost(Loss::Reboot) => true,
+                Outcome::Lost(Loss::NodeGone) => node.silent_since.is_some(),
+                _ => false,
+            });
+        node.map_or(ended.ended, |node| {
+            node.heard_before_silence.min(ended.ended).max(ended.started)
+        })
     }
 
     pub(super) fn usage(&self, inquiry: &Inquiry, now: Time) -> Answer {

@@ -15,7 +15,9 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, para
 use serde::de::DeserializeOwned;
 use serde_json::to_string as json;
 
-use super::{LastingOutage, NodeRecord, Recalled, Result, Store, StoreError, TokenRecord, schema};
+use super::{
+    LastingOutage, NodeRecord, Pulse, Recalled, Result, Store, StoreError, TokenRecord, schema,
+};
 
 /// The exclusive lock lets the log work without shared memory, which NFS lacks. Small pages make
 /// small syncs. A small log is soon reused, and overwriting syncs faster than appending.
@@ -83,7 +85,7 @@ impl SqliteStore {
             .query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))?
         {
             verdict if verdict != "ok" => Err(StoreError::Corrupt(verdict)),
-            _ if format == 0 => Ok(0),
+            _ if format == 0 => Err(StoreError::Corrupt("it is empty".to_owned())),
             _ => Ok(connection
                 .query_row("SELECT count(*) FROM jobs", [], |row| row.get(0))
                 .map(i64::cast_unsigned)?),
@@ -253,6 +255,10 @@ impl Store for SqliteStore {
         self.put_meta("past_use", &json(&past_use)?)
     }
 
+    fn put_pulse(&mut self, pulse: &Pulse) -> Result<()> {
+        self.put_meta("pulse", &json(pulse)?)
+    }
+
     fn put_outages(&mut self, outages: &[LastingOutage]) -> Result<()> {
         self.put_meta("outages", &json(&outages)?)
     }
@@ -359,6 +365,7 @@ impl Store for SqliteStore {
             tokens: self.bodies("SELECT body FROM tokens", [])?,
             boot: self.meta("boot")?,
             past_use: self.meta("past_use")?.map(parse).transpose()?.unwrap_or_default(),
+            pulse: self.meta("pulse")?.map(parse).transpose()?.unwrap_or_default(),
             outages: self.meta("outages")?.map(parse).transpose()?.unwrap_or_default(),
             unfinished: unfinished.collect::<Result<_>>()?,
             finished: count("SELECT count(*) FROM jobs WHERE finished IS NOT NULL")?,
@@ -477,6 +484,13 @@ impl Store for SqliteStore {
              ORDER BY state DESC, task LIMIT 1",
             [key(job)],
         )
+    }
+
+    fn awaits_hook(&self, job: JobId) -> Result<bool> {
+        Ok(self
+            .connection
+            .prepare_cached("SELECT 1 FROM hooks WHERE job = ?")?
+            .exists([key(job)])?)
     }
 
     fn next_hook(&self, after: u64) -> Result<Option<(u64, JobId)>> {

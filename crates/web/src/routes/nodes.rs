@@ -40,7 +40,7 @@ pub(super) struct PoolList {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Outing {
-    /// Without any, the whole node.
+    /// If it is left out, the whole node.
     devices: Option<Vec<DeviceName>>,
     /// Of a drain.
     reason: Option<String>,
@@ -117,6 +117,9 @@ pub(super) async fn list_pools(line: Line) -> Result<Json<PoolList>> {
 
 impl Outing {
     fn scope(&self, node: String) -> Result<Scope> {
+        if self.devices.as_ref().is_some_and(Vec::is_empty) {
+            return Err("name some, or leave it out for the whole node").in_field("devices");
+        }
         let devices = self.devices.iter().flatten().map(|DeviceName { resource, address }| {
             Ok(DeviceId {
                 resource: resource.parse().in_field("resource")?,

@@ -22,6 +22,7 @@ const LARGEST_PAGE: usize = 1000;
 const MOST_LINES: usize = 250_000;
 
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Question {
     /// Any of `queue`, `user`, `job` and `model`, with commas. By default `queue,user`.
     by: Option<String>,
@@ -33,13 +34,9 @@ pub(super) struct Question {
     /// With the queues below it.
     queue: Option<String>,
     job: Option<u64>,
-}
-
-#[derive(Deserialize, IntoParams)]
-pub(super) struct Range {
     /// The `next` of the page before.
     from: Option<usize>,
-    /// By default and at most 1000.
+    /// By default and at most 1000, but a spreadsheet has all.
     limit: Option<usize>,
     /// A resource, such as `gpu`, to have the lines with the most hours of it first.
     sort: Option<String>,
@@ -53,21 +50,12 @@ pub(super) struct UsagePage {
 }
 
 /// Sum up resource-hours, running tasks included
-#[utoipa::path(get, path = "/usage", tag = "usage", params(Question, Range), responses((status = OK, body = UsagePage, description = "One page")))]
+#[utoipa::path(get, path = "/usage", tag = "usage", params(Question), responses((status = OK, body = UsagePage, description = "One page")))]
 pub(super) async fn get_usage(
     line: Line,
     Query(question): Query<Question>,
-    Query(range): Query<Range>,
 ) -> Result<Json<UsagePage>> {
-    let (mut lines, _) = lines(&line, question).await?;
-    if let Some(resource) = &range.sort {
-        let hours = |line: &Usage| line.hours.get(resource).copied().unwrap_or(0.0);
-        lines.sort_by(|one, other| hours(other).total_cmp(&hours(one)));
-    }
-    let (from, limit) =
-        (range.from.unwrap_or(0), range.limit.unwrap_or(LARGEST_PAGE).clamp(1, LARGEST_PAGE));
-    let next = from.checked_add(limit).filter(|&next| next < lines.len());
-    Ok(Json(UsagePage { usage: lines.into_iter().skip(from).take(limit).collect(), next }))
+    Ok(Json(page(&line, question, LARGEST_PAGE).await?.0))
 }
 
 /// The same for a spreadsheet
@@ -76,8 +64,8 @@ pub(super) async fn get_usage_csv(
     line: Line,
     Query(question): Query<Question>,
 ) -> Result<impl IntoResponse> {
-    let ((lines, by), mut text) = (lines(&line, question).await?, Vec::new());
-    Usage::write_csv(&lines, &by, &mut text)?;
+    let ((page, by), mut text) = (page(&line, question, usize::MAX).await?, Vec::new());
+    Usage::write_csv(&page.usage, &by, &mut text)?;
     Ok((
         [
             (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
@@ -85,6 +73,18 @@ pub(super) async fn get_usage_csv(
         ],
         text,
     ))
+}
+
+async fn page(line: &Line, mut question: Question, most: usize) -> Result<(UsagePage, Vec<Key>)> {
+    let (from, limit) = (question.from.unwrap_or(0), question.limit.unwrap_or(most).clamp(1, most));
+    let sort = question.sort.take();
+    let (mut lines, by) = lines(line, question).await?;
+    if let Some(resource) = sort {
+        let hours = |line: &Usage| line.hours.get(&resource).copied().unwrap_or(0.0);
+        lines.sort_by(|one, other| hours(other).total_cmp(&hours(one)));
+    }
+    let next = from.checked_add(limit).filter(|&next| next < lines.len());
+    Ok((UsagePage { usage: lines.into_iter().skip(from).take(limit).collect(), next }, by))
 }
 
 async fn lines(line: &Line, question: Question) -> Result<(Vec<Usage>, Vec<Key>)> {

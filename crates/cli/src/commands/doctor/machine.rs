@@ -5,8 +5,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use allot_agent::{Asker, Inventory, Isolation};
-use allot_config::NodeConfig;
 use allot_config::units::show_size;
+use allot_config::{ConfigFile, NodeConfig};
 use allot_core::Resource;
 use allot_discovery::claim::Claims;
 use allot_protocol::client::NodeView;
@@ -26,13 +26,12 @@ const LITTLE_ROOM: u64 = 1 << 30;
 const NVIDIA: (&str, &str) = ("0x10de", "0x03");
 
 /// `nodes` are those of a server that runs.
-pub(super) fn examine(
-    site: &Site,
-    config: Option<&NodeConfig>,
+pub(super) fn devices(
+    config: Option<&ConfigFile>,
     nodes: Option<&[NodeView]>,
     report: &mut Report,
 ) {
-    if let Some(config) = config.filter(|config| config.runs_tasks) {
+    if let Some(config) = config.map(|file| &file.config.node).filter(|config| config.runs_tasks) {
         let inventory = driver(config, report);
         match nodes.into_iter().flatten().find(|node| node.usage.id == LOCAL) {
             Some(own) => isolation(&own.protection, report),
@@ -57,6 +56,9 @@ pub(super) fn examine(
             );
         }
     }
+}
+
+pub(super) fn state(site: &Site, report: &mut Report) {
     folder(site, report);
     store(site, report);
 }
@@ -133,8 +135,14 @@ fn has_nvidia_card() -> bool {
 }
 
 fn isolation(protection: &Protection, report: &mut Report) {
-    let fix = "run the server as root or, for memory and CPUs, in a cgroup of its own: \
-               `systemd-run --user -p Delegate=yes -p KillMode=process allot serve`";
+    let fix = match rustix::process::geteuid().is_root() {
+        true => {
+            "run it as the service `allot` or `allot-agent`; with systemd before 254, add the override in the manual's install.md"
+        }
+        false => {
+            "have root run the server or, for memory and CPUs, give it a cgroup of its own: `systemd-run --user --scope -p Delegate=yes allot serve`"
+        }
+    };
     for (guard, line) in [&protection.devices, &protection.memory, &protection.cpu]
         .into_iter()
         .zip(outage::protection(protection))

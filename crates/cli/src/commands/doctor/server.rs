@@ -6,6 +6,8 @@ use std::time::Duration;
 use allot_config::ConfigFile;
 use allot_core::OutageCause;
 use allot_protocol::client::{Ask, NodeView, PoolView, Reply};
+use allot_protocol::door::{self, DialError, Role};
+use allot_server::Denial;
 
 use super::Report;
 use crate::client::{Connection, logout};
@@ -14,6 +16,12 @@ use crate::render::{outage, plural, pool};
 use crate::site::Site;
 
 const PATIENCE: Duration = Duration::from_secs(3);
+
+/// It calls as a client, since an agent's call would take the node's place.
+pub(super) fn knows_as_agent(site: &Site) -> bool {
+    let answer = site.token.as_ref().map(|token| door::dial(token, Role::Client));
+    matches!(answer, Some(Err(DialError::Refused { cause, .. })) if cause == Denial::NotForUsers.to_string())
+}
 
 /// Returns its nodes, if it runs.
 pub(super) fn examine(
