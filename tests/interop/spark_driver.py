@@ -1,8 +1,8 @@
 """Running `spark-submit --master yarn` against allot."""
 
 import json
-import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pyspark
@@ -125,8 +125,12 @@ class Spark:
 
 
 def processes_in(folder):
-    links = (it / "cwd" for it in Path("/proc").iterdir() if it.name.isdigit())
-    return [link for link in links if os.path.realpath(link).startswith(str(folder))]
+    found = []
+    for link in (it / "cwd" for it in Path("/proc").iterdir() if it.name.isdigit()):
+        # It has ended, or is none of ours.
+        with suppress(OSError):
+            found += [link] if link.readlink().is_relative_to(folder) else []
+    return found
 
 
 @pytest.fixture

@@ -43,7 +43,10 @@ impl Tls {
             (path.to_owned(), io::Error::other(cause.to_string()))
         };
         let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
-        let certificates = certificates.map_err(|cause| fault(chain, &cause))?;
+        let certificates: Vec<_> = certificates.map_err(|cause| fault(chain, &cause))?;
+        if certificates.is_empty() {
+            return Err(fault(chain, &"it holds no certificate in PEM"));
+        }
         let secret = PrivateKeyDer::from_pem_file(key).map_err(|cause| fault(key, &cause))?;
         let config = ServerConfig::builder_with_provider(allot_protocol::tls::provider().into())
             .with_safe_default_protocol_versions()
