@@ -109,7 +109,10 @@ impl Queues {
                 }
             }
         }
-        for job in jobs.values() {
+        // The older job is owed first, so that the same state gives the same figures.
+        let mut by_age: Vec<_> = jobs.values().map(|job| (job.id, job)).collect();
+        by_age.sort_unstable_by_key(|&(id, _)| id);
+        for (_, job) in by_age {
             let (counts, each, part) =
                 (job.counts(), job.least(), self.part_of(&job.request.label).0);
             let (lane, waiting, mut owed) = (self.lane_of(job), each.times(counts.pending), 0);
