@@ -1,13 +1,15 @@
 //! What `check` and `reload` say about a configuration. It looks at no file and at no user database.
 
+mod people;
 mod queues;
 mod warnings;
 
-use allot_config::PoolConfig;
-use allot_core::{Cluster, InEffect, Label, NodeUse, QueueSpec};
+use allot_config::{Places, PoolConfig};
+use allot_core::{Cluster, InEffect, Label, NodeUse, QueuePath, QueueSpec};
 
+pub use self::people::mentions;
 pub use self::queues::divide;
-pub use self::warnings::{Party, amount_warnings, people_warnings};
+pub use self::warnings::amount_warnings;
 
 /// The names that queues made from templates go by. No real queue can have them.
 pub const LEAF: &str = "{template}";
@@ -21,6 +23,15 @@ pub struct Queue<'a> {
 
 pub fn on(label: &Option<Label>) -> String {
     label.as_ref().map(|label| format!(" on {label}")).unwrap_or_default()
+}
+
+/// Its place, and its name. A template has the place of the queue that it is in.
+fn located(queue: &QueuePath, places: &Places) -> String {
+    let mut upwards = std::iter::successors(Some(queue.clone()), QueuePath::parent);
+    match upwards.find_map(|path| places.queues.get(&path)) {
+        Some(place) => format!("{place}: {}", queue.short()),
+        None => queue.short().to_owned(),
+    }
 }
 
 /// Adds the nodes that are of no pool, and each pool at its largest.

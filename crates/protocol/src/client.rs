@@ -295,6 +295,8 @@ pub enum Reply {
     Reloaded {
         path: OsText,
         warnings: Vec<String>,
+        /// For the client to look up, since that could stall the server.
+        mentions: Vec<Mention>,
         /// Queues that the file no longer has, and that drain.
         retired: Vec<QueuePath>,
     },
@@ -443,4 +445,13 @@ pub struct TaskView {
     pub ended: Vec<EndedAttempt>,
     pub running: Option<Running>,
     pub nodes: Whereabouts,
+}
+
+/// The people whom a queue or a rule is the first to name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mention {
+    /// Which it is, and where.
+    pub by: String,
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
 }

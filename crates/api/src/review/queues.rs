@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use allot_core::{Cluster, InEffect, Policy, QueuePath, QueueSpec};
+use allot_core::{Cluster, Policy, QueuePath, QueueSpec};
 
 use super::{LEAF, PARENT, Queue};
 
@@ -20,9 +20,21 @@ pub fn divide<'a>(policy: &'a Policy, cluster: &Cluster) -> Vec<Queue<'a>> {
     for effect in policy.in_effect(cluster).into_iter().chain(tried) {
         effects.entry(effect.path.clone()).or_insert(effect);
     }
-    let mut queues = Vec::new();
-    list(&policy.root, &QueuePath::root(), &mut effects, &mut queues);
-    queues
+    let divided = |(path, spec)| Some(Queue { spec, effect: effects.remove(&path)? });
+    specs(policy).filter_map(divided).collect()
+}
+
+/// As they are written, in the order of [`divide`].
+pub(super) fn specs(policy: &Policy) -> impl Iterator<Item = (QueuePath, &QueueSpec)> {
+    let mut left = vec![(QueuePath::root(), &policy.root)];
+    std::iter::from_fn(move || {
+        let (path, spec) = left.pop()?;
+        let children = spec.children.iter().map(|child| (child.name.as_str(), child));
+        let templates = [(LEAF, &spec.templates.leaf), (PARENT, &spec.templates.parent)];
+        let templates = templates.into_iter().filter_map(|(name, it)| Some((name, it.as_deref()?)));
+        left.extend(children.chain(templates).rev().map(|(name, it)| (path.child(name), it)));
+        Some((path, spec))
+    })
 }
 
 /// For each leaf template: the depth of its queue, and how many parents are made on the way to it.
@@ -45,20 +57,5 @@ fn make(spec: &mut QueueSpec, depth: usize, parents: usize) {
         let mut made = QueueSpec { name: name.to_owned(), ..template.clone() };
         make(&mut made, 0, parents.saturating_sub(1));
         spec.children.push(made);
-    }
-}
-
-fn list<'a>(
-    spec: &'a QueueSpec,
-    path: &QueuePath,
-    effects: &mut BTreeMap<QueuePath, InEffect>,
-    queues: &mut Vec<Queue<'a>>,
-) {
-    queues.extend(effects.remove(path).map(|effect| Queue { spec, effect }));
-    let children = spec.children.iter().map(|child| (child.name.as_str(), child));
-    let templates = [(LEAF, &spec.templates.leaf), (PARENT, &spec.templates.parent)];
-    let templates = templates.into_iter().filter_map(|(name, it)| Some((name, it.as_deref()?)));
-    for (name, below) in children.chain(templates) {
-        list(below, &path.child(name), effects, queues);
     }
 }

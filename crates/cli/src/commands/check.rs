@@ -5,9 +5,10 @@ mod least;
 
 use std::path::Path;
 
-use allot_api::review::{self, Party};
+use allot_api::review;
 use allot_config::{Config, ConfigFile, Places};
 use allot_core::Cluster;
+use allot_protocol::client::Mention;
 use allot_server::hook_warning;
 use allot_web::Tls;
 use nix::unistd::{Group, User};
@@ -33,8 +34,7 @@ pub(super) fn check(flag: Option<&Path>, args: &Check) -> Result<u8> {
         queues = review::divide(&config.policy, cluster);
         messages.warnings.extend(review::amount_warnings(&queues, cluster, places));
         if args.cluster.is_empty() && args.hadoop_conf.is_none() {
-            let unknown = review::people_warnings(&queues, &config.policy, places, is_unknown);
-            messages.warnings.extend(unknown);
+            messages.warnings.extend(strangers(&review::mentions(&config.policy, places)));
         }
         // Only warnings, since the server may be another user, or on another machine.
         messages.warnings.extend(missing_files(config));
@@ -57,12 +57,14 @@ pub(super) fn missing_files(config: &Config) -> impl Iterator<Item = String> {
     tls.into_iter().chain(config.hook.as_ref().and_then(hook_warning))
 }
 
-/// To this machine. A lookup that fails proves nothing.
-pub(super) fn is_unknown(party: Party, name: &str) -> bool {
-    match party {
-        Party::User => User::from_name(name) == Ok(None),
-        Party::Group => Group::from_name(name) == Ok(None),
-    }
+/// Warns of those whom this machine does not know. A lookup that fails proves nothing.
+pub(super) fn strangers(mentions: &[Mention]) -> impl Iterator<Item = String> {
+    mentions.iter().flat_map(|Mention { by, users, groups }| {
+        let users = users.iter().filter(|name| User::from_name(name) == Ok(None));
+        let groups = groups.iter().filter(|name| Group::from_name(name) == Ok(None));
+        let all = users.map(|name| ("user", name)).chain(groups.map(|name| ("group", name)));
+        all.map(move |(kind, name)| format!("{by} names the {kind} {name}, which is unknown here"))
+    })
 }
 
 fn subject(flag: Option<&Path>, args: &Check, messages: &mut Messages) -> Result<Subject> {

@@ -1,13 +1,9 @@
 //! `allot reload`.
 
-use std::path::Path;
-
-use allot_api::review;
 use allot_config::ConfigFile;
-use allot_core::Cluster;
 use allot_protocol::client::{Ask, Reply};
 
-use super::check::is_unknown;
+use super::check::strangers;
 use crate::args::Format;
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -19,10 +15,10 @@ pub(super) fn reload(site: &Site, format: Format) -> Result<()> {
     let usual = ConfigFile::usual().and_then(|path| std::path::absolute(path).ok()).map(Into::into);
     let mut client = Client::new(site);
     match client.ask(Ask::Reload { named, usual })? {
-        Reply::Reloaded { path, mut warnings, retired } => {
-            warnings.extend(
-                (!client.is_remote()).then(|| strangers(path.as_path())).into_iter().flatten(),
-            );
+        Reply::Reloaded { path, mut warnings, mentions, retired } => {
+            if !client.is_remote() {
+                warnings.extend(strangers(&mentions));
+            }
             if format.json {
                 return json::print(&allot_api::Reloaded::new(&path, warnings, &retired));
             }
@@ -39,11 +35,4 @@ pub(super) fn reload(site: &Site, format: Format) -> Result<()> {
         Reply::NotReloaded(cause) => Err(Error::NotReloaded(cause)),
         _ => Err(Error::Unexpected),
     }
-}
-
-/// Warns of unknown users and groups. The server would stall while it looked for them.
-fn strangers(path: &Path) -> Vec<String> {
-    let Ok(ConfigFile { config, places, .. }) = ConfigFile::read(path) else { return Vec::new() };
-    let queues = review::divide(&config.policy, &Cluster::new());
-    review::people_warnings(&queues, &config.policy, &places, is_unknown)
 }

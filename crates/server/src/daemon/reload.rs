@@ -57,6 +57,7 @@ impl Daemon {
         Ok(Reply::Reloaded {
             path: path.into(),
             warnings,
+            mentions: review::mentions(&config.policy, &places),
             retired: self.server.reload(config, now),
         })
     }

@@ -87,7 +87,7 @@ pub(super) async fn revoke_token(line: Line, Path(id): Path<u64>) -> Result<Stat
 #[utoipa::path(post, path = "/reload", tag = "server", responses((status = OK, body = Reloaded, description = "It is in effect")))]
 pub(super) async fn reload(line: Line) -> Result<Json<Reloaded>> {
     let reload = Ask::Reload { named: None, usual: None };
-    let Reply::Reloaded { path, warnings, retired } = line.ask(reload).await? else {
+    let Reply::Reloaded { path, warnings, retired, .. } = line.ask(reload).await? else {
         return Err(Problem::gone());
     };
     Ok(Json(Reloaded::new(&path, warnings, &retired)))
