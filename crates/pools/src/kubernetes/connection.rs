@@ -2,6 +2,7 @@
 
 use std::env;
 use std::error::Error;
+use std::path::{Path, PathBuf};
 
 use allot_config::{KubernetesPool, text};
 use kube::client::AuthError;
@@ -45,17 +46,35 @@ pub(super) fn connect(keys: &KubernetesPool) -> Result<Connection, KubernetesErr
 
 async fn config(keys: &KubernetesPool) -> Result<Config, Box<dyn Error>> {
     let options = KubeConfigOptions { context: keys.context.clone(), ..Default::default() };
+    // The library reads without a limit, and only it can resolve a file's relative paths.
+    for path in kubeconfigs(keys) {
+        match text::read_stored(&path, LARGEST_KUBECONFIG) {
+            // A pod has its service account instead.
+            Err(cause) if keys.kubeconfig.is_none() && cause.raw_os_error().is_some() => {}
+            Err(cause) => Err(format!("cannot read the kubeconfig {}: {cause}", path.display()))?,
+            Ok(_) => {}
+        }
+    }
     Ok(match (&keys.kubeconfig, &keys.context) {
         (Some(path), _) => {
-            // The library reads without a limit, and only it can resolve the file's relative paths.
-            text::read_stored(path, LARGEST_KUBECONFIG).map_err(|cause| {
-                format!("cannot read the kubeconfig {}: {cause}", path.display())
-            })?;
             Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
         }
         (None, Some(_)) => Config::from_kubeconfig(&options).await?,
         (None, None) => Config::infer().await?,
     })
+}
+
+/// The files that the library is about to read.
+fn kubeconfigs(keys: &KubernetesPool) -> Vec<PathBuf> {
+    let listed = env::var_os("KUBECONFIG").unwrap_or_default();
+    let listed: Vec<_> = env::split_paths(&listed).filter(|it| it != Path::new("")).collect();
+    match &keys.kubeconfig {
+        Some(path) => vec![path.clone()],
+        None if listed.is_empty() => {
+            Vec::from_iter(env::home_dir().map(|it| it.join(".kube/config")))
+        }
+        None => listed,
+    }
 }
 
 /// An error and what lies beneath it, each said once.

@@ -184,7 +184,7 @@ impl World {
             Fault::Partition => remote.cut_off(millis(0..any(&[2000, 20_000]))),
             Fault::WriteOff => {
                 remote.reset();
-                remote.cut_until = trace::now() + millis(0..4000);
+                remote.cut_until = remote.cut_until.max(trace::now() + millis(0..4000));
                 self.users.ask_as_root(Ask::Forget(NODES[place].into()));
             }
             Fault::KeeperKill => machine.borrow_mut().kill_keeper(&mut self.witness),

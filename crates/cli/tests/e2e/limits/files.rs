@@ -41,6 +41,28 @@ fn a_file_or_pipe_without_end_is_refused() {
 }
 
 #[test]
+fn a_kubeconfig_is_bounded_however_it_is_found() {
+    for (key, variables) in [
+        ("kubeconfig = '/dev/zero'", ""),
+        ("", "KUBECONFIG=/dev/null:/dev/zero"),
+        ("", "KUBECONFIG= HOME=$PWD"),
+    ] {
+        let lab = Lab::new();
+        lab.configure(&format!(
+            "server.listen = '127.0.0.1:0'
+            [[pool]]\nname = 'a'\ncpus = 1\nmemory = '1G'\nmin = 1\nmax = 1\nrun_as = 'nobody'
+            [pool.kubernetes]\nimage = 'a'\ncontext = 'a'\n{key}"
+        ));
+        lab.shell("mkdir .kube; ln -s /dev/zero .kube/config");
+        let started = lab.capped(USUAL_CAP, &format!("{variables} $ALLOT jobs"));
+        assert_eq!(started.code, Some(0), "{}", started.err);
+        let error = || lab.json("pools")[0]["last_error"].clone();
+        until("the pool has failed", || !error().is_null());
+        assert_has(&error().to_string(), "too large: the limit is 16MiB");
+    }
+}
+
+#[test]
 fn toml_and_json_are_bounded() {
     let lab = Lab::new();
     let nested = |depth| format!("a = {}{}", "[".repeat(depth), "]".repeat(depth));
