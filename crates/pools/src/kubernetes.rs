@@ -5,6 +5,7 @@
 
 mod api;
 mod connection;
+mod kubeconfig;
 mod manifest;
 mod place;
 mod status;

@@ -2,17 +2,14 @@
 
 use std::env;
 use std::error::Error;
-use std::path::{Path, PathBuf};
 
-use allot_config::{KubernetesPool, text};
+use allot_config::KubernetesPool;
 use kube::client::AuthError;
 use kube::config::{ExecInteractiveMode, KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tokio::runtime::Handle;
 
-use super::KubernetesError;
-
-const LARGEST_KUBECONFIG: u64 = 16 << 20;
+use super::{KubernetesError, kubeconfig};
 
 #[derive(Clone)]
 pub(super) struct Connection {
@@ -46,15 +43,7 @@ pub(super) fn connect(keys: &KubernetesPool) -> Result<Connection, KubernetesErr
 
 async fn config(keys: &KubernetesPool) -> Result<Config, Box<dyn Error>> {
     let options = KubeConfigOptions { context: keys.context.clone(), ..Default::default() };
-    // The library reads without a limit, and only it can resolve a file's relative paths.
-    for path in kubeconfigs(keys) {
-        match text::read_stored(&path, LARGEST_KUBECONFIG) {
-            // A pod has its service account instead.
-            Err(cause) if keys.kubeconfig.is_none() && cause.raw_os_error().is_some() => {}
-            Err(cause) => Err(format!("cannot read the kubeconfig {}: {cause}", path.display()))?,
-            Ok(_) => {}
-        }
-    }
+    kubeconfig::check_sizes(keys)?;
     Ok(match (&keys.kubeconfig, &keys.context) {
         (Some(path), _) => {
             Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
@@ -62,19 +51,6 @@ async fn config(keys: &KubernetesPool) -> Result<Config, Box<dyn Error>> {
         (None, Some(_)) => Config::from_kubeconfig(&options).await?,
         (None, None) => Config::infer().await?,
     })
-}
-
-/// The files that the library is about to read.
-fn kubeconfigs(keys: &KubernetesPool) -> Vec<PathBuf> {
-    let listed = env::var_os("KUBECONFIG").unwrap_or_default();
-    let listed: Vec<_> = env::split_paths(&listed).filter(|it| it != Path::new("")).collect();
-    match &keys.kubeconfig {
-        Some(path) => vec![path.clone()],
-        None if listed.is_empty() => {
-            Vec::from_iter(env::home_dir().map(|it| it.join(".kube/config")))
-        }
-        None => listed,
-    }
 }
 
 /// An error and what lies beneath it, each said once.

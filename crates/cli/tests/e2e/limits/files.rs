@@ -41,11 +41,22 @@ fn a_file_or_pipe_without_end_is_refused() {
 }
 
 #[test]
-fn a_kubeconfig_is_bounded_however_it_is_found() {
+fn a_kubeconfig_is_bounded_however_it_is_found_and_so_are_its_files() {
+    let kubeconfig = |cluster: &str, user: &str| {
+        format!(
+            "contexts: [{{name: a, context: {{cluster: b, user: c}}}}]\n\
+            clusters: [{{name: b, cluster: {{server: 'https://127.0.0.1:0', {cluster}}}}}]\n\
+            users: [{{name: c, user: {{{user}}}}}]"
+        )
+    };
     for (key, variables) in [
         ("kubeconfig = '/dev/zero'", ""),
         ("", "KUBECONFIG=/dev/null:/dev/zero"),
         ("", "KUBECONFIG= HOME=$PWD"),
+        ("kubeconfig = '../work/certificate-authority'", ""),
+        ("kubeconfig = '../work/client-certificate'", ""),
+        ("kubeconfig = '../work/client-key'", ""),
+        ("", "KUBECONFIG=$PWD/tokenFile"),
     ] {
         let lab = Lab::new();
         lab.configure(&format!(
@@ -54,6 +65,10 @@ fn a_kubeconfig_is_bounded_however_it_is_found() {
             [pool.kubernetes]\nimage = 'a'\ncontext = 'a'\n{key}"
         ));
         lab.shell("mkdir .kube; ln -s /dev/zero .kube/config");
+        lab.write("certificate-authority", kubeconfig("certificate-authority: .kube/config", ""));
+        for key in ["client-certificate", "client-key", "tokenFile"] {
+            lab.write(key, kubeconfig("", &format!("{key}: .kube/config")));
+        }
         let started = lab.capped(USUAL_CAP, &format!("{variables} $ALLOT jobs"));
         assert_eq!(started.code, Some(0), "{}", started.err);
         let error = || lab.json("pools")[0]["last_error"].clone();
